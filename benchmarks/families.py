@@ -147,6 +147,44 @@ def ultrasound(rng: np.random.Generator) -> Pair:
     return truth + speckle - speckle.mean(), truth
 
 
+def _detected(pattern: np.ndarray, rng: np.random.Generator) -> Pair:
+    """A pattern that fills the image, as a camera sees it: with white noise, photons or both."""
+    between, one_of = draws(rng)
+    truth = 400 * (pattern - pattern.min()) / pattern.std() + between(10, 300)
+    count = between(3, 300)
+    add = one_of(
+        cases.gaussian(between(15, 200)), cases.photons(count), cases.photons(count, 2, 100)
+    )
+    return add(truth, rng)
+
+
+def puncta(rng: np.random.Generator) -> Pair:
+    """Bright or dark spots, so dense that little background shows, as of synapses or vesicles."""
+    between, one_of = draws(rng)
+    width, shape = between(1, 2.5), (SIDE, SIDE)
+    points = (rng.random(shape) < between(0.01, 0.2) / width**2) * rng.lognormal(0, 0.3, shape)
+    return _detected(one_of(1, 1, -1) * ndimage.gaussian_filter(points, width), rng)
+
+
+def texture(rng: np.random.Generator) -> Pair:
+    """A random field: grains or fibres, a mesh, or struts as in trabecular bone."""
+    between, one_of = draws(rng)
+    widths = between(1.2, 3) * np.array([1, one_of(1, 1, 3)])
+    field = ndimage.gaussian_filter(rng.standard_normal((SIDE, SIDE)), widths)
+    field /= field.std()
+    pattern = one_of(field, 1.0 * (abs(field) < 0.3), 1.0 * (field > 0.4))
+    return _detected(ndimage.gaussian_filter(pattern, between(0.8, 1.5)), rng)
+
+
+def cell_sheet(rng: np.random.Generator) -> Pair:
+    """The membranes of packed cells, as in an epithelium."""
+    between = draws(rng)[0]
+    others = rng.random((SIDE, SIDE)) > between(0.003, 0.03)
+    rows, columns = ndimage.distance_transform_edt(others, None, False, return_indices=True)
+    borders = ndimage.morphological_gradient(rows * SIDE + columns, 2) > 0
+    return _detected(ndimage.gaussian_filter(1.0 * borders, between(0.8, 1.5)), rng)
+
+
 FAMILIES: list[Callable[[np.random.Generator], Pair]] = [
     chessboard,
     grating,
@@ -160,6 +198,9 @@ FAMILIES: list[Callable[[np.random.Generator], Pair]] = [
     jpeg,
     scmos,
     ultrasound,
+    puncta,
+    texture,
+    cell_sheet,
 ]
 
 

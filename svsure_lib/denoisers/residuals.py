@@ -27,13 +27,15 @@ def _summed(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
 
 def _tested(
-    residual: np.ndarray, noise: Covariance, offsets: np.ndarray, threshold: float
+    residual: np.ndarray, noise: Covariance, offsets: np.ndarray, threshold: float, step: float = 0
 ) -> tuple[np.ndarray, np.ndarray]:
     """The residual's sum over a window at each pixel, and how significant that is, from 0 to 1."""
     gains = [each.between(offsets).sum() / len(offsets) for _, each in noise.terms]
     variance = np.tensordot(np.array(gains, "f4"), noise.variances, 1) + 1e-12
     sums, variance = (_summed(each, offsets) for each in (residual * (noise.sigma > 0), variance))
-    return sums, np.clip((np.abs(sums) / np.sqrt(variance) - threshold) / FADE_IN, 0, 1)
+    return sums, np.clip(
+        (np.abs(sums) / np.sqrt(np.maximum(variance, step**2)) - threshold) / FADE_IN, 0, 1
+    )
 
 
 def with_lines(result: np.ndarray, noisy: np.ndarray, noise: Covariance) -> np.ndarray:
@@ -51,16 +53,21 @@ def with_lines(result: np.ndarray, noisy: np.ndarray, noise: Covariance) -> np.n
 
 
 def with_spots(
-    result: np.ndarray, noisy: np.ndarray, noise: Covariance, expected: np.ndarray | None = None
+    result: np.ndarray,
+    noisy: np.ndarray,
+    noise: Covariance,
+    step: float,
+    expected: np.ndarray | None = None,
 ) -> np.ndarray:
     """A denoised sequence, with the noisy values wherever one or 3×3 of them stand out.
 
     Low rank erases what happens in one image only. A single value is tested against what was
-    ``expected``, by default the result.
+    ``expected``, by default the result. A few counts of one ``step`` each are no spot, however rare
+    they are.
     """
     for side, model in (1, result if expected is None else expected), (3, result):
         sides = [1, *block_size(result.shape[1:], side, 1)]
         offsets = np.argwhere(np.ones(sides)) - np.array(sides) // 2
-        significance = _tested(noisy - model, noise, offsets, FAINTEST_SPOT)[1]
+        significance = _tested(noisy - model, noise, offsets, FAINTEST_SPOT, step)[1]
         result = result + np.minimum(_summed(significance, offsets), 1) * (noisy - result)
     return result

@@ -87,16 +87,6 @@ class Correlation:
         """The correlation of a stack of such images, with these lags along a new first axis."""
         return type(self)(np.multiply.outer(self.separable([lags]).table, self.table))
 
-    def with_stripes(self, variances: np.ndarray, shape: Sequence[int]) -> Self:
-        """Add, in two dimensions, a variance that each row shares and one that each column does."""
-        table = self.table
-        for variance, axis in zip(variances, (1, 0), strict=True):
-            if variance:
-                extra = max(shape[axis] // 2 - table.shape[axis] // 2, 0)
-                table = np.pad(table, [(extra * (each == axis),) * 2 for each in (0, 1)])
-                np.moveaxis(table, axis, 1)[table.shape[1 - axis] // 2] += variance
-        return type(self)(table / (1 + variances.sum()))
-
     def dct_variances(self, size: Sequence[int]) -> np.ndarray:
         """The variance of each DCT coefficient of a patch of unit noise."""
         offsets = [np.arange(n) - n // 2 for n in self.table.shape]

@@ -1,6 +1,9 @@
-"""Estimate the noise from a single image."""
+"""Estimate the noise from a single image.
 
-import math
+The estimate comes from the quietest DCT patches. It is then tested against the floor of the whole
+image's spectrum, and against small filters. Where either refutes it, white noise takes its place.
+"""
+
 from dataclasses import replace
 
 import numpy as np
@@ -11,101 +14,40 @@ from svsure_lib._base.arrays import Image, as_image, as_mask, lattice_step, rms,
 
 from . import bounds
 from .completing import SURE_ENOUGH
-from .correlation import FAINTEST_CORRELATION, Correlation
+from .correlation import Correlation
 from .covariance import Covariance
-from .laws import Magnitude, Photon
-from .laws.magnitude import correlation_in_tissue
+from .floor import FLAT, NO_FLOOR, Floor
+from .laws import Photon, Speckle
 from .model import Noise
-from .patch_fit import PatchFit, fit_patches
-from .patches import SIDE, Patches
-from .spectrum import correlation_of
+from .patch_fit import LEAST_NOISE, LEAST_UNCERTAINTY, PatchFit, fit_patches
 from .stacks import on_stacks
-from .variance_map import at_pixels
 
-LARGER_PATCHES = (12, 16, 24, 32)  # for noise that is smooth over several pixels
-# In patches that do not overlap. Each further fit can pass the test by chance, so it needs more.
-FEWEST_PATCHES, FEWEST_LARGER, FEWEST_IF_CUT_OFF = 6, 30, 15
-CHANCE_CORRELATION = 0.7  # what one patch could show of white noise
 PERIODIC = 0.3  # of the noise's variance. With more in narrow peaks, they distort its spectrum.
-NEARLY_WHITE = 0.25  # the correlation up to which a slope in the spectrum is anatomy's
-TAIL = 2.0  # on the validation set, σ² was too high by this × the fraction that was extrapolated
-LEAST_UNCERTAINTY = 0.1  # in σ², from what the model leaves out even when its test is passed
-MOST_UNEXPLAINED = 0.42  # beyond this, the noise may be twice what was found
-SAFE_FRACTION = 0.24  # of a variance that failed its test. Harm starts at twice the true one.
-SAFE_QUANTILE = 0.25  # of a doubtful σ map, above which it may follow anatomy and is cut off
-RISKY = 0.5  # the uncertainty at which σ² may well be twice too high, which would do harm
+# The rise of the floor up to which it is taken for white noise: under a periodic pattern, and under
+# a texture. Beyond the third, the image was filtered, and its floor lies below any real noise.
+LEVEL, SLOPING, STEEP = 1.5, 2.0, 3.2
+SKEWED = 0.6  # the patches' median skewness. That of a magnitude's air is just below it.
+WIDESPREAD = 0.4  # of the patches' variance. With less, the skewness may be that of edges.
+SAFE = 0.5  # of a σ that failed its test. Harm starts at 1.4 times the true one.
 REFUTED = 0.55  # the σ that small filters allow ÷ the model's, below which the model is wrong
+RISKY = 0.5  # the uncertainty at which σ² may well be twice too high, which would do harm
 BRIGHT = 0.4  # of the highest σ of photon noise: where a dark field's cells are measured
 WHITE = 1.22  # the most by which σ at half the highest frequency exceeds that at it, in such cells
 MISSED = 1.15  # the factor of σ by which the patches must have fallen short of them
 
 
-def _at_the_right_size(
-    stack: np.ndarray, live: np.ndarray, magnitude: bool | None
-) -> PatchFit | None:
-    """Enlarge the patches until their lowest frequencies span the band that holds the noise."""
-    found = None
-    fewest, is_cut_off = FEWEST_PATCHES, False
-    for size in SIDE, *LARGER_PATCHES:
-        if not (patches := Patches.cut(stack, live, size)) or patches.count < fewest:
-            break
-        fit = fit_patches(patches, stack[live], magnitude)
-        if not found:
-            found, is_cut_off = fit, fit.spectrum.is_cut_off
-            fewest = FEWEST_IF_CUT_OFF if is_cut_off else FEWEST_LARGER
-        # Unless a filter has left nothing above it, it must level off as only noise does.
-        elif fit.is_measured and (fit.spectrum.has_plateau or is_cut_off):
-            found = fit
-        if fit.is_measured and not fit.spectrum.is_cut_off:
-            break
-    return found
+def _of_bright_pixels(
+    stack: np.ndarray, level: np.ndarray, law: Photon | None, found: Noise
+) -> Noise | None:
+    """Photon noise from the cells of a dark field, if it is white there and more than was found.
 
-
-def _noise_of(fit: PatchFit, stack: np.ndarray, level: np.ndarray, is_periodic: bool) -> Noise:
-    """The noise of every pixel, from the fit to the patches. ``level`` is the local brightness.
-
-    The spectrum of a periodic image cannot be trusted, so its noise is white, at a low level.
+    The quietest patches of such an image show only rounding, and the others lie across the edges
+    of cells, where the noise changes too fast for them.
     """
-    patches, spectrum, law, variances = fit.patches, fit.spectrum, fit.map.law, fit.dct_variances()
-    stripes = spectrum.stripes / patches.size
-    if is_periodic:
-        variances, stripes = np.full_like(variances, np.quantile(variances, 0.25)), 0 * stripes
-    by_chance = CHANCE_CORRELATION / np.sqrt(patches.count) * (patches.size == SIDE)
-    correlation = correlation_of(variances, max(by_chance, FAINTEST_CORRELATION))
-    unit, lags = variances.mean(), np.array(fit.lags_across_slices())
-    scale, stripes = fit.map.scale * unit, stripes / unit
-    if isinstance(law, Magnitude):  # its quietest patches are air
-        correlation, lags = correlation_in_tissue(correlation), np.sqrt(lags)
-        scale = fit.magnitude_map(law, correlation, unit)
-    elif all(line[1:2].sum() < NEARLY_WHITE for line in correlation):
-        # Anatomy that shows at low frequencies has a tail at high ones, too faint to be oriented.
-        scale /= 1 + TAIL * max(spectrum.extrapolated - 2 * (1 - spectrum.noise_fraction), 0)
-    sigma = law.sigma(
-        level, at_pixels(scale, fit.cells, patches.size, stack.shape) * (1 + stripes.sum())
-    )
-    if not fit.is_measured:
-        sigma = sigma * np.sqrt(min(spectrum.noise_fraction / 2, SAFE_FRACTION))
-    if not fit.is_measured or fit.unexplained > MOST_UNEXPLAINED:
-        sigma = np.minimum(sigma, np.quantile(sigma[np.isfinite(stack)], SAFE_QUANTILE))
-    if not fit.is_measured:
-        return Noise.unmeasured(sigma)
-    uncertainty = math.hypot(
-        LEAST_UNCERTAINTY,
-        fit.unexplained / (1 - fit.unexplained) if fit.unexplained <= MOST_UNEXPLAINED else np.inf,
-        spectrum.extrapolated,
-        0.5 / patches.count**0.5,
-        *stripes * np.sqrt(2 / np.array(stack.shape[1:])),  # which have one value a row
-    )
-    correlation = correlation.with_stripes(stripes, stack.shape[1:]).stacked(np.trim_zeros(lags))
-    return Noise(sigma, correlation, uncertainty, law=law)
-
-
-def _of_bright_pixels(stack: np.ndarray, level: np.ndarray, law: Photon, found: Noise) -> Noise:
-    """Photon noise from the bright pixels, if it is white there and more than was ``found``.
-
-    On a dark field the quietest patches show only rounding, and the others lie across the edges of
-    cells, where the noise changes too fast for them.
-    """
+    if not law or np.quantile(found.sigma[live := np.isfinite(stack)], 0.25) >= lattice_step(
+        stack[live]
+    ):
+        return None
     shape = law.sigma(level, np.ones(()))
     bright = np.where(shape > BRIGHT * np.quantile(shape, 0.995), stack, np.nan)
     fine, coarse = (
@@ -114,40 +56,65 @@ def _of_bright_pixels(stack: np.ndarray, level: np.ndarray, law: Photon, found: 
     )
     if coarse < WHITE * fine and rms(fine * shape) > MISSED * rms(found.sigma):
         return Noise(fine * shape, Correlation.white(3), 2 * LEAST_UNCERTAINTY, law=law)
-    return found
+    return None
 
 
-def of_first_stack(stacks: np.ndarray, live: np.ndarray, magnitude: bool | None) -> Noise:
-    """The noise of the ``live`` pixels of the first of some (slice, row, column) stacks."""
-    stack, live = stacks[0], live[0]
-    seen, level = (
-        np.where(live, stack.real, np.nan),
-        background.local_mean(stack.real, live, (0, 1, 1)),
+def _is_texture(fit: PatchFit, variance: float, floor: Floor) -> bool:
+    """Whether a noise of this variance stands higher above the floor than a filter would leave it.
+
+    White noise under a Gaussian filter has a variance of at most about floor × rise². The limit is
+    higher where edges hold most of the patches' variance, since they may have made the floor. Spots
+    are told by their skewness, which a filter takes out of any noise but speckle.
+    """
+    explained, rise = variance / fit.cells.pixel_variance[0, fit.patches.usable].mean(), floor.rise
+    is_spotted = explained > WIDESPREAD and np.median(fit.patches.skewness) > SKEWED
+    if is_spotted and not isinstance(fit.map.law, Speckle):
+        rise = min(rise, LEVEL)
+    return rise < NO_FLOOR and bool(
+        np.log(variance / (FLAT * floor.variance)) * explained**0.5 > 2 * np.log(rise)
     )
-    if not (fit := _at_the_right_size(stack, live, magnitude)):
-        return bounds.white_noise(seen).rearranged(lambda each: each[None])
-    is_periodic = bounds.in_peaks(seen) > PERIODIC * fit.variance.mean()
-    noise = _noise_of(fit, seen, level, is_periodic)
-    allowed = bounds.allowed(seen, noise.covariance(stack))
-    is_doubtful = is_periodic and noise.uncertainty > SURE_ENOUGH
-    is_distorted = is_periodic and noise.uncertainty > RISKY
-    white = (is_doubtful or allowed < REFUTED) and bounds.white_noise(seen)
-    # Photons are far from Gaussian when few, so only filters that agree can refute their model.
-    are_photons = noise.uncertainty < RISKY and isinstance(noise.law, Photon)
-    if white and (white.is_measured or (allowed < REFUTED and not are_photons)):
-        noise = white
-    elif is_distorted or not fit.is_measured:  # a safe level is well below the filters' bound too
-        noise = replace(noise.scaled(min(allowed * SAFE_FRACTION**0.5, 1)), uncertainty=np.inf)
-    if fit.power_law and np.quantile(noise.sigma[live], 0.25) < lattice_step(seen[live]):
-        noise = _of_bright_pixels(seen, level, fit.power_law, noise)
-    return noise.rearranged(lambda each: each[None])
+
+
+def _safe(stack: np.ndarray, guess: float) -> Noise:
+    """A level that is well below a ``guess`` at σ, and below the bound of the small filters too."""
+    sigma = guess * np.isfinite(stack)
+    return Noise.unmeasured(SAFE * min(bounds.allowed(stack, Covariance.of(sigma)), 1) * sigma)
+
+
+def noise_of_slices(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> Noise:
+    """The noise of the ``live`` pixels of a (slice, row, column) stack."""
+    seen = np.where(live, stack.real, np.nan)
+    if not (fit := fit_patches(stack, live, magnitude)):
+        return bounds.white_noise(seen)
+    level, floor = background.local_mean(stack.real, live, (0, 1, 1)), Floor.of(stack.real, live)
+    noise = fit.noise(level)
+    if bright := _of_bright_pixels(seen, level, fit.power_law, noise):
+        return bright
+    variance = np.mean(noise.covariance(stack).sigma[live] ** 2)
+    is_periodic = bounds.in_peaks(seen) > PERIODIC * variance
+    if is_periodic and floor.rise > LEVEL:
+        return bounds.white_noise(seen)
+    is_texture = is_periodic or _is_texture(fit, variance, floor)
+    if floor.rise < (SLOPING if is_texture else FLAT * (noise.uncertainty > SURE_ENOUGH)):
+        noise = floor.noise(stack.real, live, level, magnitude)
+    elif is_texture or (floor.rise > STEEP and fit.spectrum.noise_fraction < LEAST_NOISE):
+        return _safe(seen, floor.variance**0.5)
+    elif not fit.is_measured or (noise.uncertainty > RISKY and fit.follows_anatomy):
+        return _safe(seen, np.quantile(noise.sigma[live], 0.25) * fit.spectrum.noise_fraction**0.5)
+    # Photons are far from Gaussian when few, so the filters cannot refute a sure model of them.
+    are_photons = isinstance(noise.law, Photon) and noise.uncertainty < RISKY
+    if not are_photons and bounds.allowed(seen, noise.covariance(stack)) < REFUTED:
+        return bounds.white_noise(seen)
+    return noise
+
+
+def _of_one(stacks: np.ndarray, live: np.ndarray, magnitude: bool | None) -> Noise:
+    return noise_of_slices(stacks[0], live[0], magnitude).rearranged(lambda each: each[None])
 
 
 def noise_of_image(values: np.ndarray, live: np.ndarray, magnitude: bool | None = None) -> Noise:
     """The noise of the ``live`` pixels of a 2-D or 3-D image. It is 0 at the others."""
-    return on_stacks(of_first_stack, values[None], live[None], magnitude).rearranged(
-        lambda each: each[0]
-    )
+    return on_stacks(_of_one, values[None], live[None], magnitude).rearranged(lambda each: each[0])
 
 
 def estimate_noise(

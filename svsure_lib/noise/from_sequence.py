@@ -1,7 +1,8 @@
 """Estimate the noise of a series or a cine from what PCA leaves of it.
 
-A cine's frames may share their noise, so only its highest temporal frequencies are used. Inside
-this module the images are (image, slice, row, column), and 0 where they are not live.
+A cine changes slowly, and its frames may share their noise, so only its highest temporal
+frequencies are used. Inside this module the images are (image, slice, row, column), and 0 where
+they are not live.
 """
 
 from dataclasses import replace
@@ -17,21 +18,20 @@ from svsure_lib._base.tiles import fullest
 
 from . import pca
 from .correlation import FAINTEST_CORRELATION, Correlation
-from .from_image import of_first_stack
+from .from_image import noise_of_slices
 from .model import Noise
 from .residual_fit import SAMPLED_VOXELS, ResidualFit
-from .stacks import Estimator, on_stacks
+from .stacks import on_stacks
 
 LEVEL_WIDTHS = (0, 0, 0.7, 0.7)  # of the average that gives a value's brightness
 FIRST_OVERLAP = 4.0  # voxels that share one noise value, until that has been measured
-SPOT_AREA = 40.0  # voxels that share a spot. PCA must not fit a few spots by chance.
-SKEWED = 0.8  # of smoothed residuals. Noise is so skewed only under a photon in ten pixels.
 ALIKE = 1.5  # the most by which the finest detail differs between images with the same noise
 HIDDEN_SIGNAL = 0.15  # the uncertainty of σ² if every component but the last holds signal
-# Anatomy cannot pass for this many components of noise, and this fraction of the first 40.
-MANY_COMPONENTS, MOST_COMPONENTS, FEW_COMPONENTS = 4.5, 0.65, 2.5
-AGREEMENT = 1.15  # the ratio of two estimates of σ
-ONE_IMAGE_ERRS_LOW = 1.35  # on real scans, by up to this factor of σ
+SKEWED = 0.5  # of a smoothed residual that holds spots
+COUNT_SKEW = 0.6  # × one count ÷ σ: a little more than what photons give it
+# The most by which σ may exceed what the estimator for one image finds in the residual: if that may
+# hold anatomy or spots, and otherwise, since that estimator errs low on real scans.
+TOLERANCES, FEW_COMPONENTS = (1.15, 1.35), 2.5
 STILLEST = 0.3  # the fraction of the pixels from which a temporal spectrum is taken
 CUTOFFS = np.linspace(0.08, 0.5, 22)  # cycles a frame, of the bands that make such a spectrum
 FAINTEST_GAIN = 0.5  # of a temporal frequency. Weaker ones hold as much rounding as noise.
@@ -48,16 +48,23 @@ def _finest_detail(images: np.ndarray, live: np.ndarray) -> np.ndarray:
     return detail if detail.size else np.ones((len(images), 1))
 
 
+def _gains(images: np.ndarray, live: np.ndarray) -> np.ndarray:
+    """A first guess at each image's relative variance, which is 1 for all that are alike."""
+    detail = np.median(_finest_detail(images, live), axis=1).reshape(-1, 1, 1, 1)
+    gains = detail / np.quantile(detail, 0.5, method="lower")
+    return np.where(abs(np.log(gains)) > np.log(ALIKE), gains, 1).astype("f4")
+
+
 def _by_pca(
     data: np.ndarray, images: np.ndarray, live: np.ndarray, magnitude: bool | None
-) -> Noise:
+) -> Noise | None:
     """The noise of ``data``, which are the ``images`` or some of their temporal frequencies.
 
-    The residual and the model are found twice, since each needs the other.
+    The residual and the model are found twice, since each needs the other. Whatever is as new in
+    each image as noise is, such as a spot that moves, stays in the residual. So there is no result
+    unless the estimator for one image, which tells such things from noise, finds as much there.
     """
-    detail = np.median(_finest_detail(data, live), axis=1).reshape(-1, 1, 1, 1)
-    gains = detail / np.quantile(detail, 0.5, method="lower")
-    gains = np.where(abs(np.log(gains)) > np.log(ALIKE), gains, 1).astype("f4")
+    gains = _gains(data, live)
     residual, left = pca.residuals(data, gains * live, FIRST_OVERLAP)
     scene = images - residual if data is images else images.mean(axis=0, keepdims=True)
     level = background.local_mean(scene.astype("f4"), live[None], LEVEL_WIDTHS).astype("f4")
@@ -66,21 +73,16 @@ def _by_pca(
     residual, left = pca.residuals(data, fit.variance * live, fit.overlap)
     fit = replace(fit, residual=residual, left=left).with_map().with_correlation()
     fewest = np.quantile(fit.dof[fit.dof > 0], 0.1)
-    noise = fit.noise(HIDDEN_SIGNAL * max(1 - fewest / len(data), 0))
-    if fewest > max(MANY_COMPONENTS, MOST_COMPONENTS * min(len(data), 40)):
-        return noise
-
-    # With few components left, anatomy may be among them. The estimator for one image can tell.
-    at, are_several = [left.sum(axis=(1, 2, 3)).argmax()], fewest > FEW_COMPONENTS
-    seen = left[at] > 0
-    shown = of_first_stack(residual[at] / np.sqrt(left[at] + 1e-9), seen, False)
-    tolerance = ONE_IMAGE_ERRS_LOW if are_several else AGREEMENT
-    agrees = np.sum((tolerance * shown.sigma[seen]) ** 2) > np.sum(fit.variance[at][seen])
-    if agrees or (are_several and not shown.is_measured):
-        return noise
-    ratio = tolerance / AGREEMENT * shown.sigma * np.sqrt(fit.gains / fit.gains[at] / fit.variance)
-    uncertainty = max(noise.uncertainty, shown.uncertainty)
-    return Noise(noise.sigma * np.minimum(ratio, 1), shown.correlation, uncertainty, law=noise.law)
+    at = left.sum(axis=(1, 2, 3)).argmax(), *fullest(live, SAMPLED_VOXELS // 4)
+    seen, field = left[at] > 0, residual[at] / np.sqrt(fit.variance[at] * left[at] + 1e-30)
+    shown = noise_of_slices(field, seen, False)
+    of_counts = COUNT_SKEW * fit.step / rms(residual[at][seen])
+    skew = abs(skewness(smooth(residual[at], (0, 1, 1))[seen], 0)) - of_counts
+    is_clean = fewest > FEW_COMPONENTS and skew < SKEWED
+    agrees = TOLERANCES[int(is_clean)] * rms(shown.sigma[seen]) > 1
+    if agrees or (is_clean and not shown.is_measured):
+        return fit.noise(HIDDEN_SIGNAL * max(1 - fewest / len(data), 0))
+    return None
 
 
 def _temporal_spectrum(frames: np.ndarray, live: np.ndarray) -> np.ndarray:
@@ -109,16 +111,16 @@ def _temporal_lags(spectrum: np.ndarray) -> np.ndarray:
     return lags if lags[1] > FAINTEST_CORRELATION else lags[:1]
 
 
-def _of_cine(frames: np.ndarray, alive: np.ndarray, magnitude: bool | None) -> Noise:
-    live, half = np.any(alive, axis=0), len(frames) // 2
-    frames = background.bridge(frames, ~alive & live)
-    lags = _temporal_lags(_temporal_spectrum(frames, live))
+def _by_fast_changes(frames: np.ndarray, live: np.ndarray, magnitude: bool | None) -> Noise | None:
+    """From the highest temporal frequencies: one σ for all the frames, and what they share."""
+    lags, half = _temporal_lags(_temporal_spectrum(frames, live)), len(frames) // 2
     if len(lags) > 1 and magnitude is None:  # air and tissue then differ in their fast changes
-        magnitude = of_first_stack(frames[:1], alive[:1], None).rician or None
+        magnitude = noise_of_slices(frames[0], live, None).rician or None
     gains = Correlation.separable([lags]).dct_variances([len(frames)]).reshape(-1, 1, 1, 1)
     last = max(int(np.sum(gains > FAINTEST_GAIN)), half + FEWEST_FREQUENCIES)
     fast = (fft.dct(frames, axis=0, norm="ortho") / np.sqrt(gains))[half:last]
-    noise = _by_pca(fast, frames, live, magnitude)
+    if not (noise := _by_pca(fast, frames, live, magnitude)):
+        return None
     sigma = np.sqrt(np.mean(noise.sigma**2, axis=0, keepdims=True))
     # A spectrum that falls must be extrapolated to the slow changes, which hold the signal.
     uncertainty = max(noise.uncertainty, HIDDEN_SIGNAL * (len(lags) > 1))
@@ -126,42 +128,38 @@ def _of_cine(frames: np.ndarray, alive: np.ndarray, magnitude: bool | None) -> N
     return Noise(sigma, correlation, uncertainty, law=noise.law)
 
 
-def _of_series(series: np.ndarray, alive: np.ndarray, magnitude: bool | None) -> Noise:
-    if (live := np.all(alive, axis=0)).sum() < alive.any(axis=0).sum() / 2:  # the masks differ
-        return _of_cine(series, alive, magnitude)
-    if len(series) >= FEWEST_FOR_A_SPECTRUM:
-        _, middle, fast = map(np.median, np.array_split(_temporal_spectrum(series, live), 3))
-        if middle > FALLING * fast and (noise := _of_cine(series, alive, magnitude)).lag_one[0]:
-            return noise  # the volumes share their noise, as in view sharing
-    return _by_pca(series, series, live, magnitude)
+def _is_steady(frames: np.ndarray, live: np.ndarray) -> bool:
+    """Whether the frames are alike in their noise, and none has spots that its neighbours lack."""
+    sudden = smooth(np.diff(frames, 2, axis=0), (0, 0, 1, 1))[:, live]
+    return bool(np.all(_gains(frames, live) == 1) and abs(skewness(sudden, (0, 1))) < SKEWED)
 
 
-def _checked(
-    estimate: Estimator, images: np.ndarray, live: np.ndarray, magnitude: bool | None
+def _share_noise(images: np.ndarray, live: np.ndarray) -> bool:
+    """Whether the noise's temporal spectrum falls, as it does with view sharing."""
+    if len(images) < FEWEST_FOR_A_SPECTRUM:
+        return False
+    _, middle, fast = map(np.median, np.array_split(_temporal_spectrum(images, live), 3))
+    return middle > FALLING * fast
+
+
+def _of_sequence(
+    is_cine: bool, images: np.ndarray, alive: np.ndarray, magnitude: bool | None
 ) -> Noise:
-    """The estimate from the real part, unless the images refute it when they are taken singly.
-
-    Spots that move or blink are as new in each image as noise is, so PCA leaves them too. They
-    make its residuals skewed, and between them one image shows far less noise.
-    """
-    if len(images) < 2:
-        return of_first_stack(images, live, magnitude)
-    images, magnitude = images.real, np.isrealobj(images) and magnitude
-    noise = estimate(images, live, magnitude)
-    box = slice(pca.MOST_IMAGES), *fullest(np.any(live, axis=0), SAMPLED_VOXELS // 8)
-    residual = pca.residuals(images[box], 1.0 * live[box], SPOT_AREA)[0]
-    skew = skewness(smooth(residual, (0, 0, 1, 1))[live[box]], 0)
-    if abs(skew) < SKEWED:
-        return noise
-    shape = 1, -1, *live.shape[2:]
-    singly = of_first_stack(images.reshape(shape), live.reshape(shape), magnitude)
-    sigma = singly.sigma.reshape(live.shape)
-    if rms(noise.sigma * live) < AGREEMENT * rms(sigma * live):
-        return noise
-    in_plane = singly.correlation and singly.correlation.of_axes([2, 3]).stacked().stacked()
-    return replace(singly, sigma=sigma, correlation=in_plane)
+    """The noise of the images together, or failing that of all their slices as one stack."""
+    live, real, known = np.all(alive, axis=0), images.real, np.isrealobj(images) and magnitude
+    if len(images) > 1 and live.sum() > alive.any(axis=0).sum() / 2:  # or the masks differ
+        is_steady = (is_cine and _is_steady(real, live)) or _share_noise(real, live)
+        noise = (
+            _by_fast_changes(real, live, known) if is_steady else _by_pca(real, real, live, known)
+        )
+        if noise:
+            return noise
+    shape = -1, *live.shape[1:]
+    singly = noise_of_slices(images.reshape(shape), alive.reshape(shape), magnitude)
+    in_plane = singly.correlation and singly.correlation.of_axes([1, 2]).stacked().stacked()
+    return replace(singly, sigma=singly.sigma.reshape(alive.shape), correlation=in_plane)
 
 
 noise_of_series, noise_of_cine = (
-    partial(on_stacks, partial(_checked, each)) for each in (_of_series, _of_cine)
+    partial(on_stacks, partial(_of_sequence, is_cine)) for is_cine in (False, True)
 )

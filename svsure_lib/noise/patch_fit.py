@@ -1,5 +1,6 @@
-"""Fits the noise's spectrum, distribution and map to DCT patches of one size, and tests the fit."""
+"""Fits the noise's spectrum, distribution and map to DCT patches, and tests the fit."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -7,11 +8,16 @@ import numpy as np
 
 from .correlation import FAINTEST_CORRELATION, Correlation
 from .laws import Gaussian, Magnitude, Photon
+from .laws.magnitude import correlation_in_tissue
+from .model import Noise
 from .patches import RADIUS, SIDE, Patches, among_the_quietest, around, noise_weights
 from .selection import FLOOR_WIDTH, best_map, fit_power
-from .spectrum import LOWEST, Spectrum, anisotropy_terms, separate
-from .variance_map import LocalVariances, VarianceMap, fit_map
+from .spectrum import LOWEST, Spectrum, anisotropy_terms, correlation_of, separate
+from .variance_map import LocalVariances, VarianceMap, at_pixels, fit_map
 
+LARGER_PATCHES = (12, 16, 24, 32)  # for noise that is smooth over several pixels
+# In patches that do not overlap. Each further fit can pass the test by chance, so it needs more.
+FEWEST_PATCHES, FEWEST_LARGER, FEWEST_IF_CUT_OFF = 6, 30, 15
 ROUNDS = 4  # of fitting the spectrum and the map in turn. Three leave 7% more error.
 WIDTHS = np.array([3.5, 1.8, 0.9])  # of the map's details, in patches
 QUIET_PATCHES = 30  # enough for a spectrum. From an eighth to a half of them all are used.
@@ -24,6 +30,11 @@ LEAST_NOISE, LEAST_AREA = 0.5, 0.08
 # Anatomy too grows with brightness, so a power law needs this fraction of the energy to be noise;
 # or only the second, if the law leaves under the third of the variance of the patches' log energy.
 CLEAR, CLEAR_IF_TIGHT, TIGHT = 0.95, 0.55, 0.24
+CHANCE_CORRELATION = 0.7  # what one patch could show of white noise
+NEARLY_WHITE = 0.25  # the correlation up to which a slope in the spectrum is anatomy's
+TAIL = 2.0  # on the validation set, σ² was too high by this × the fraction that was extrapolated
+LEAST_UNCERTAINTY = 0.1  # in σ², from what the model leaves out even when its test is passed
+MOST_UNEXPLAINED = 0.42  # beyond this, the noise may be twice what was found
 
 
 def local_variances(patches: Patches, spectrum: Spectrum, upper: np.ndarray) -> LocalVariances:
@@ -96,12 +107,22 @@ class PatchFit:
         is_seen = fits.mean() > max(LEAST_AREA, 3 / self.patches.count)
         return bool(is_seen and self.spectrum.noise_fraction > LEAST_NOISE)
 
-    @cached_property
-    def unexplained(self) -> float:
-        """The fraction of the variance that was put down to anatomy, and could be noise."""
+    @property
+    def follows_anatomy(self) -> bool:
+        """Whether brightness raises the variance mostly in patches that do not look like noise."""
+        noise_only = np.average(self.cells.noise_only[0, self.patches.usable], 0, self.variance)
+        return isinstance(self.map.law, Photon) and bool(noise_only < 0.5)
+
+    @property
+    def uncertainty(self) -> float:
+        """That of σ². It grows with the variance that was put down to anatomy, and may be noise."""
         excess = self.patches.nearby(self.misfit, self.cells.dof[0, self.patches.usable], 1)
-        return float(
-            1 - self.spectrum.noise_fraction / np.average(excess.clip(1, 2), 0, self.variance)
+        explained = self.spectrum.noise_fraction / np.average(excess.clip(1, 2), 0, self.variance)
+        if 1 - explained > MOST_UNEXPLAINED or not self.is_measured:
+            return np.inf
+        sampling = 0.5 / self.patches.count**0.5
+        return math.hypot(
+            LEAST_UNCERTAINTY, 1 / explained - 1, self.spectrum.extrapolated, sampling
         )
 
     def dct_variances(self) -> np.ndarray:
@@ -157,8 +178,24 @@ class PatchFit:
             lags.append(max(found - 1 + self.spectrum.noise_fraction, 0))  # less anatomy's part
         return lags
 
+    def noise(self, level: np.ndarray) -> Noise:
+        """The noise of every pixel, whose local brightness is ``level``."""
+        patches, spectrum, law = self.patches, self.spectrum, self.map.law
+        variances, lags = self.dct_variances(), np.trim_zeros(self.lags_across_slices())
+        by_chance = CHANCE_CORRELATION / np.sqrt(patches.count) * (patches.size == SIDE)
+        correlation = correlation_of(variances, max(by_chance, FAINTEST_CORRELATION))
+        scale = self.map.scale * variances.mean()
+        if isinstance(law, Magnitude):  # its quietest patches are air
+            correlation, lags = correlation_in_tissue(correlation), np.sqrt(lags).tolist()
+            scale = self.magnitude_map(law, correlation, variances.mean())
+        elif all(line[1:2].sum() < NEARLY_WHITE for line in correlation):
+            # Anatomy at low frequencies has a tail at high ones, which is too faint to be oriented.
+            scale /= 1 + TAIL * max(spectrum.extrapolated - 2 * (1 - spectrum.noise_fraction), 0)
+        sigma = law.sigma(level, at_pixels(scale, self.cells, patches.size, level.shape))
+        return Noise(sigma, correlation.stacked(lags), self.uncertainty, law=law)
 
-def fit_patches(patches: Patches, pixels: np.ndarray, magnitude: bool | None) -> PatchFit:
+
+def _fitted(patches: Patches, pixels: np.ndarray, magnitude: bool | None) -> PatchFit:
     """Fit the spectrum and the map in turn, since each needs the other."""
     expected = noise = np.exp(np.log(patches.energy).mean(axis=0))
     own = np.mean(patches.energy / expected, axis=1, where=RADIUS > 2)
@@ -179,7 +216,7 @@ def fit_patches(patches: Patches, pixels: np.ndarray, magnitude: bool | None) ->
         found = separate(scaled, weight + np.float32(1e-20), patches.density**2)
         unit = found.noise.sum() / patches.size**2  # the variance that it gives each pixel
         expected, noise = found.quiet / unit, found.noise / unit
-        spectrum = Spectrum(expected, noise, found.decay, found.stripes / unit)
+        spectrum = Spectrum(expected, noise, found.decay)
         cells = local_variances(patches, spectrum, upper * unit)
         if turn % 2:
             is_clear = spectrum.noise_fraction > (CLEAR_IF_TIGHT if is_tight else CLEAR)
@@ -199,3 +236,25 @@ def fit_patches(patches: Patches, pixels: np.ndarray, magnitude: bool | None) ->
         )
         variance, upper = fit.variance, fit.local
     return fit
+
+
+def fit_patches(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> PatchFit | None:
+    """The fit to the ``live`` pixels of a (slice, row, column) stack, if it holds enough patches.
+
+    They are enlarged until their lowest frequencies span the band that holds the noise.
+    """
+    found = None
+    fewest, is_cut_off = FEWEST_PATCHES, False
+    for size in SIDE, *LARGER_PATCHES:
+        if not (patches := Patches.cut(stack, live, size)) or patches.count < fewest:
+            break
+        fit = _fitted(patches, stack[live], magnitude)
+        if not found:
+            found, is_cut_off = fit, fit.spectrum.is_cut_off
+            fewest = FEWEST_IF_CUT_OFF if is_cut_off else FEWEST_LARGER
+        # Unless a filter has left nothing above it, it must level off as only noise does.
+        elif fit.is_measured and (fit.spectrum.has_plateau or is_cut_off):
+            found = fit
+        if fit.is_measured and not fit.spectrum.is_cut_off:
+            break
+    return found

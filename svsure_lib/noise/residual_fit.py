@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
-from svsure_lib._base.arrays import skewness
+from svsure_lib._base.arrays import lattice_step, skewness
 from svsure_lib._base.tiles import fullest
 
 from .correlation import Correlation
@@ -78,6 +78,8 @@ class ResidualFit:
     residual, left
         What remains of the images, or of combinations of them, without the signal; and the
         fraction of the noise's variance that is left in that.
+    step
+        That of the images' rounding. A rare count is no outlier, however small σ is.
     gains, scale, law, correlation
         The model: each image's relative variance, the map, the distribution and the correlation.
     """
@@ -87,6 +89,7 @@ class ResidualFit:
     left: np.ndarray
     gains: np.ndarray
     scale: np.ndarray
+    step: float
     law: Law = field(default_factory=Gaussian)
     correlation: Correlation = field(default_factory=lambda: Correlation.white(3))
 
@@ -107,7 +110,9 @@ class ResidualFit:
         if (count := np.count_nonzero(left.any(axis=0))) < FEWEST_VOXELS:
             raise ValueError(f"cannot measure the noise: only {count} pixels hold any; give sigma")
         scale = np.full(left.shape[1:], np.mean(residual**2 / gains, where=left > 0) + 1e-30)
-        fit = cls(np.broadcast_to(level, left.shape), residual, left, gains, scale)
+        fit = cls(
+            np.broadcast_to(level, left.shape), residual, left, gains, scale, lattice_step(images)
+        )
         return fit.with_map().with_correlation().with_law(images, magnitude).with_map()
 
     @cached_property
@@ -132,7 +137,7 @@ class ResidualFit:
         energy, level, dof = (
             _in_cells(each, side).sum(axis=(-2, -1))
             for each in (
-                np.minimum(energy, SPOT**2 * typical) / gains,
+                np.minimum(energy, SPOT**2 * (typical + self.step**2)) / gains,
                 self.level[part],
                 self.left[part],
             )
@@ -181,7 +186,8 @@ class ResidualFit:
         scale = at_pixels(
             fit_map(cells, self.law, guess, widths).scale, cells, side, self.dof.shape
         )
-        ratios = np.minimum(self.residual**2 / replace(self, scale=scale).variance, OUTLIER**2)
+        variance = replace(self, scale=scale).variance
+        ratios = np.minimum(self.residual**2, OUTLIER**2 * (variance + self.step**2)) / variance
         is_told = self.left >= np.minimum(LEAST_LEFT, self.left.mean(axis=0))
         energy, dof = (
             np.sum(each, (1, 2, 3), float, keepdims=True, where=is_told & (self.left > 0)) + 1e-9

@@ -14,7 +14,7 @@ from scipy import ndimage
 from svsure_lib._base import dct
 
 from .correlation import RICHARDSON_LUCY_STEPS, Correlation
-from .patches import INDICES, RADIUS, SIDE, TO_EDGE, around, ring
+from .patches import RADIUS, SIDE, TO_EDGE, around, ring
 
 LOWER = 0.6  # a spectrum's decay is the power at this fraction of a frequency ÷ the power at it
 TEXTURE_DECAY, FILTER_DECAY = 3.0, 7.0  # typical of texture, and seldom reached by it
@@ -25,26 +25,21 @@ LOWEST = 2.3  # the radius below which a frequency has no lower one to be compar
 
 @dataclass(frozen=True, eq=False)
 class Spectrum:
-    """The variance of the ``quiet`` coefficients at each frequency, and of the ``noise`` in them.
-
-    ``stripes`` is the variance that whole rows share, and whole columns, beside that noise.
-    """
+    """The variance at each frequency: of the ``quiet`` coefficients, and of their ``noise``."""
 
     quiet: np.ndarray
     noise: np.ndarray
     decay: np.ndarray
-    stripes: np.ndarray
 
     @cached_property
     def fractions(self) -> np.ndarray:
         """The fraction of the quiet coefficients' energy that is noise, at each frequency."""
-        striped = self.stripes @ (INDICES[::-1] == 0)
-        return np.minimum((self.noise + striped) / self.quiet, 1) @ around(1)
+        return np.minimum(self.noise / self.quiet, 1) @ around(1)
 
     @cached_property
     def band(self) -> np.ndarray:
         """The weight of each frequency in a variance: the highest that hold noise count most."""
-        band = self.fractions * (self.stripes @ (INDICES[::-1] == 0) == 0) * RADIUS**2
+        band = self.fractions * RADIUS**2
         band *= np.interp(self.noise / self.noise.max(), [0.08, 0.3], [0.003, 1])
         return np.minimum(band * (RADIUS > 1.5) / np.quantile(band, 0.9), 1).astype("f4")
 
@@ -88,12 +83,14 @@ def anisotropy_terms(ratio: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray,
     return (response - 1) * weighted, predictor * weighted + 1e-30
 
 
-def _stripe(table: np.ndarray) -> float:
-    """The variance that whole rows share, which lands in the first column of the table alone."""
+def _without_stripes(table: np.ndarray) -> np.ndarray:
+    """A spectrum less the noise that whole rows share, which lands in its first column alone."""
     first, second, third = table[SIDE // 2 :, :3].mean(axis=0)
     smooth = second * max(second / third, 1)
     is_flat = table[2 : SIDE // 2, 0].mean() < 2 * first
-    return float(first - smooth) if is_flat and first > 1.5 * smooth else 0.0
+    if first < 1.5 * smooth or not is_flat:
+        return table
+    return np.c_[np.maximum(table[:, 0] - first + smooth, table[:, 1]), table[:, 1:]]
 
 
 def separate(energy: np.ndarray, weight: np.ndarray, redundancy: float) -> Spectrum:
@@ -103,10 +100,8 @@ def separate(energy: np.ndarray, weight: np.ndarray, redundancy: float) -> Spect
     """
     quiet = np.average(energy, 0, weight).astype(float)
     quiet[0] = max(quiet[1], quiet[SIDE])
-    table = quiet.reshape(SIDE, SIDE).copy()
-    stripes = np.array([_stripe(table), _stripe(table.T)])
-    for side, stripe in zip((table, table.T), stripes, strict=True):
-        side[:, 0] = np.clip(side[:, 0] - stripe, side[:, 1] if stripe else 0, None)
+    table = quiet.reshape(SIDE, SIDE)
+    table = np.minimum(_without_stripes(table), _without_stripes(table.T).T)
     logs = np.log(table.ravel())
     smooth = logs @ around(0.7)
     rise = np.where(RADIUS < LOWEST, np.log(TEXTURE_DECAY), logs @ around(0.7, LOWER) - smooth)
@@ -130,7 +125,8 @@ def separate(energy: np.ndarray, weight: np.ndarray, redundancy: float) -> Spect
     most = np.maximum(np.minimum(from_edge, table.ravel() * left), np.max(rays, axis=0))
     noise = np.minimum(table, 1.1 * most.reshape(SIDE, SIDE))
     noise = np.minimum(noise, 1.5 * ndimage.median_filter(noise, 3, mode="nearest"))  # no gratings
-    return Spectrum(quiet, np.maximum(noise.ravel(), 1e-9 * quiet.max()), np.exp(rise), stripes)
+    noise = np.maximum(noise.ravel(), 1e-9 * quiet.max()) + (quiet - table.ravel())
+    return Spectrum(quiet, noise, np.exp(rise))
 
 
 def correlation_of(variances: np.ndarray, faintest: float) -> Correlation:

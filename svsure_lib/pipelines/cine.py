@@ -87,7 +87,7 @@ def denoise_cine(
     noise
         A scalar σ, a σ map or a :class:`Noise`, of one frame or of the sequence. Whatever is left
         out is estimated from the sequence, with the correlation in space and time. An estimated
-        σ is the same in every frame: if it changes, as with bleaching, use :func:`denoise_series`.
+        σ is the same in every frame, unless the frames clearly differ, as with bleaching.
     times
         The time of each frame. By default, a DataArray's first coordinate, or 0, 1, 2, ...
     period
@@ -125,7 +125,13 @@ def denoise_cine(
 
     layout = Layout(like, 0, cycle.order, cycle.places)
     result = engine.run(
-        engine.Method(noise_of_cine, plan, True), layout, noise, mask, unbias, magnitude, denoisers
+        engine.Method(noise_of_cine, plan, True),
+        layout,
+        noise,
+        mask,
+        unbias,
+        magnitude,
+        denoisers,
     )
     std = np.sqrt(np.square(result.std).mean(axis=0))
     return DenoisedCine(**vars(result) | chosen | {"std": std}, times=cycle.times)

@@ -159,4 +159,4 @@ def plan(standard: Standard, times: np.ndarray, period: float | None, settings: 
         classes = regions(activity, np.mean(noise.sigma**2, axis=0), ACTIVITY_KNOTS)
         return outputs, [*(each * is_quiet for each in classes), 1 - is_quiet.astype("f4")]
 
-    return Plan(denoisers, partial(with_spots, noise=standard.noise))
+    return Plan(denoisers, partial(with_spots, noise=standard.noise, step=standard.step))

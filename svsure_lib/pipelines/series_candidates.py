@@ -154,6 +154,6 @@ def plan(spacing: np.ndarray, standard: Standard) -> Plan:
             blended = blended + modes.sequence(
                 shrunk(rule, before - result, modes.noise, MEDIUM, result)
             )
-        return with_spots(blended, series, noise, modes.sequence(result))
+        return with_spots(blended, series, noise, standard.step, modes.sequence(result))
 
     return Plan(denoisers, finish)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from svsure_lib._base import background
-from svsure_lib._base.arrays import rms
+from svsure_lib._base.arrays import lattice_step, rms
 from svsure_lib.noise.covariance import Covariance
 from svsure_lib.noise.model import Noise
 from svsure_lib.risk.probes import Probes, draw_seeds
@@ -59,6 +59,11 @@ class Standard:
     def image(self) -> np.ndarray:
         """Pixels without noise are 0."""
         return (np.where(self.is_noisy, self.values, self.offset) - self.offset) / self.unit
+
+    @cached_property
+    def step(self) -> float:
+        """That of the image's rounding, or 0."""
+        return lattice_step(self.values[self.is_noisy]) / self.unit
 
     @cached_property
     def _nearest_noisy(self) -> tuple[np.ndarray, ...]:

@@ -62,6 +62,15 @@ def test_smooth_anatomy_is_not_taken_for_correlated_noise(sigma):
         assert rms(sv.estimate_noise(truth + sigma * white(truth.shape)).sigma) < 0.3
 
 
+@pytest.mark.parametrize("width", [1.5, 2, 3])
+@pytest.mark.parametrize("sigma", [2, 10, 40])
+def test_white_noise_is_found_under_a_texture_that_fills_the_image(width, sigma):
+    field = ndimage.gaussian_filter(white((128, 128), 1), width)
+    noise = sv.estimate_noise(100 * field / field.std() + sigma * white(field.shape))
+    assert rms(noise.sigma) == pytest.approx(sigma, rel=0.15)
+    assert noise.is_measured and max(noise.lag_one) < 0.2
+
+
 @pytest.mark.parametrize(
     "image", [np.full((9, 9), 3), np.tile(np.arange(30), (20, 1)), np.full((9, 9), np.nan)]
 )

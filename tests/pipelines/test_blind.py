@@ -188,6 +188,13 @@ def test_slices_whose_anatomy_hides_the_noise(volume):
 
 
 @pytest.mark.usefixtures("scans")
+@pytest.mark.parametrize("index", range(8))
+def test_a_brain_beside_quiet_air_is_not_taken_for_photon_noise(index):
+    case = cases.repeated("", scans.stored("epi_pair", "repeats")[..., index])
+    assert case.error(sv.denoise(case.noisy).image) < NO_HARM * case.error(case.noisy)
+
+
+@pytest.mark.usefixtures("scans")
 def test_real_photon_noise():
     case = cases.repeated("", scans.stored("tirf_repeats", "repeats"))
     result = sv.denoise(case.noisy)

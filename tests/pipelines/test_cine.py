@@ -126,6 +126,20 @@ def test_noise_that_is_correlated_between_frames():
     assert mse(result.image, TRUTH) < 0.2 * 64
 
 
+@pytest.mark.parametrize("kind", ["bleaching", "one loud frame"])
+def test_noise_that_changes_from_frame_to_frame(kind):
+    frame, rng = np.arange(16)[:, None, None], np.random.default_rng(0)
+    if kind == "bleaching":
+        truth = TRUTH * np.exp(-frame / 5)
+        noisy, sigma = rng.poisson(truth), np.sqrt(truth)
+    else:
+        truth, sigma = TRUTH, np.where(frame == 5, 30, 4)
+        noisy = rng.normal(truth, sigma)
+    result = sv.denoise_cine(noisy)
+    np.testing.assert_allclose(np.median(result.noise.sigma / sigma, axis=(1, 2)), 1, atol=0.15)
+    assert mse(result.image, truth) < 0.2 * mse(noisy, truth)
+
+
 def test_six_frames():
     truth = phantoms.artery(6)
     result = sv.denoise_cine(truth + 5 * white(truth.shape))

@@ -36,7 +36,10 @@ def test_calcium_transients_keep_their_peaks(photons, least):
 
 
 @pytest.mark.parametrize("denoise", [sv.denoise_series, sv.denoise_cine])
-@pytest.mark.parametrize(("step", "count", "peak"), [(2, 40, 150), (5, 25, 60), (30, 10, 400)])
+@pytest.mark.parametrize(
+    ("step", "count", "peak"),
+    [(2, 40, 150), (5, 25, 60), (30, 10, 400), (30, 20, 3000), (5, 300, 100)],
+)
 def test_spots_that_move_or_blink_are_not_taken_for_noise(denoise, step, count, peak):
     rng, points = np.random.default_rng(step), np.zeros((20, 64, 64))
     places = rng.uniform(0, 64, (2, 1, count)) + step * rng.normal(size=(2, 20, count)).cumsum(1)
@@ -46,6 +49,14 @@ def test_spots_that_move_or_blink_are_not_taken_for_noise(denoise, step, count, 
     result = denoise(noisy).image
     assert mse(result, truth) < mse(noisy, truth)
     assert result[points > 0].mean() > 0.9 * truth[points > 0].mean()
+
+
+@pytest.mark.parametrize("denoise", [sv.denoise_series, sv.denoise_cine])
+@pytest.mark.parametrize(("width", "sigma"), [(1.5, 1), (2, 4), (3, 10)])
+def test_a_texture_that_is_new_in_each_frame_is_not_taken_for_noise(denoise, width, sigma):
+    field = ndimage.gaussian_filter(white((12, 48, 48), 1), (0.5, width, width))
+    truth = 100 + 20 * field / field.std()
+    assert mse(denoise(truth + sigma * white(truth.shape)).image, truth) < 0.5 * sigma**2
 
 
 @pytest.mark.parametrize("radians", [1, 3])
