@@ -26,7 +26,7 @@ PERIODIC = 0.3  # of the noise's variance. With more in narrow peaks, they disto
 # The rise of the floor up to which it is taken for white noise: under a periodic pattern, and under
 # a texture. Beyond the third, the image was filtered, and its floor lies below any real noise.
 LEVEL, SLOPING, STEEP = 1.5, 2.0, 3.2
-SKEWED = 0.6  # the patches' median skewness. That of a magnitude's air is just below it.
+SKEWNESS = (0.35, 0.65)  # of the median patch: from noise to spots. A magnitude's air has 0.5.
 WIDESPREAD = 0.4  # of the patches' variance. With less, the skewness may be that of edges.
 SAFE = 0.5  # of a σ that failed its test. Harm starts at 1.4 times the true one.
 REFUTED = 0.55  # the σ that small filters allow ÷ the model's, below which the model is wrong
@@ -67,9 +67,8 @@ def _is_texture(fit: PatchFit, variance: float, floor: Floor) -> bool:
     are told by their skewness, which a filter takes out of any noise but speckle.
     """
     explained, rise = variance / fit.cells.pixel_variance[0, fit.patches.usable].mean(), floor.rise
-    is_spotted = explained > WIDESPREAD and np.median(fit.patches.skewness) > SKEWED
-    if is_spotted and not isinstance(fit.map.law, Speckle):
-        rise = min(rise, LEVEL)
+    if explained > WIDESPREAD and not isinstance(fit.map.law, Speckle):
+        rise = min(rise, np.interp(np.median(fit.patches.skewness), SKEWNESS, (NO_FLOOR, LEVEL)))
     return rise < NO_FLOOR and bool(
         np.log(variance / (FLAT * floor.variance)) * explained**0.5 > 2 * np.log(rise)
     )

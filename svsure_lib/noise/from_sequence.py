@@ -111,9 +111,11 @@ def _temporal_lags(spectrum: np.ndarray) -> np.ndarray:
     return lags if lags[1] > FAINTEST_CORRELATION else lags[:1]
 
 
-def _by_fast_changes(frames: np.ndarray, live: np.ndarray, magnitude: bool | None) -> Noise | None:
-    """From the highest temporal frequencies: one σ for all the frames, and what they share."""
-    lags, half = _temporal_lags(_temporal_spectrum(frames, live)), len(frames) // 2
+def _by_fast_changes(
+    frames: np.ndarray, live: np.ndarray, lags: np.ndarray, magnitude: bool | None
+) -> Noise | None:
+    """From the highest temporal frequencies: one σ for all the frames, with these lags in time."""
+    half = len(frames) // 2
     if len(lags) > 1 and magnitude is None:  # air and tissue then differ in their fast changes
         magnitude = noise_of_slices(frames[0], live, None).rician or None
     gains = Correlation.separable([lags]).dct_variances([len(frames)]).reshape(-1, 1, 1, 1)
@@ -134,26 +136,30 @@ def _is_steady(frames: np.ndarray, live: np.ndarray) -> bool:
     return bool(np.all(_gains(frames, live) == 1) and abs(skewness(sudden, (0, 1))) < SKEWED)
 
 
-def _share_noise(images: np.ndarray, live: np.ndarray) -> bool:
-    """Whether the noise's temporal spectrum falls, as it does with view sharing."""
-    if len(images) < FEWEST_FOR_A_SPECTRUM:
-        return False
-    _, middle, fast = map(np.median, np.array_split(_temporal_spectrum(images, live), 3))
-    return middle > FALLING * fast
+def _together(
+    is_cine: bool, images: np.ndarray, live: np.ndarray, magnitude: bool | None
+) -> Noise | None:
+    """Volumes too may share their noise, as in view sharing, but that needs more evidence."""
+    lags = np.ones(1)
+    if is_cine or len(images) >= FEWEST_FOR_A_SPECTRUM:
+        _, middle, fast = map(
+            np.median, np.array_split(spectrum := _temporal_spectrum(images, live), 3)
+        )
+        if is_cine or middle > FALLING * fast:
+            lags = _temporal_lags(spectrum)
+    if len(lags) > 1 or (is_cine and _is_steady(images, live)):
+        return _by_fast_changes(images, live, lags, magnitude)
+    return _by_pca(images, images, live, magnitude)
 
 
 def _of_sequence(
     is_cine: bool, images: np.ndarray, alive: np.ndarray, magnitude: bool | None
 ) -> Noise:
     """The noise of the images together, or failing that of all their slices as one stack."""
-    live, real, known = np.all(alive, axis=0), images.real, np.isrealobj(images) and magnitude
-    if len(images) > 1 and live.sum() > alive.any(axis=0).sum() / 2:  # or the masks differ
-        is_steady = (is_cine and _is_steady(real, live)) or _share_noise(real, live)
-        noise = (
-            _by_fast_changes(real, live, known) if is_steady else _by_pca(real, real, live, known)
-        )
-        if noise:
-            return noise
+    live, known = np.all(alive, axis=0), np.isrealobj(images) and magnitude
+    share_a_mask = len(images) > 1 and live.sum() > alive.any(axis=0).sum() / 2
+    if share_a_mask and (noise := _together(is_cine, images.real, live, known)):
+        return noise
     shape = -1, *live.shape[1:]
     singly = noise_of_slices(images.reshape(shape), alive.reshape(shape), magnitude)
     in_plane = singly.correlation and singly.correlation.of_axes([1, 2]).stacked().stacked()
