@@ -1,15 +1,20 @@
 """The discrete cosine transform (DCT) of small patches."""
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import cache, reduce
 
 import numpy as np
 from scipy import fft
 
 
+@cache
+def _matrix(length: int) -> np.ndarray:
+    return fft.dct(np.eye(length), axis=0, norm="ortho")
+
+
 def basis(size: Sequence[int]) -> np.ndarray:
     """The orthonormal DCT of a flattened patch, as a (frequency, pixel) matrix."""
-    return reduce(np.kron, [fft.dct(np.eye(n), axis=0, norm="ortho") for n in size])
+    return reduce(np.kron, map(_matrix, size))
 
 
 def overlaps(size: int, lags: np.ndarray) -> np.ndarray:

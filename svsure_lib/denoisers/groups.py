@@ -132,10 +132,9 @@ def krige_groups(
         weights /= 1 + np.square(identity - removed).sum(axis=(1, 2))[:, None]
         tapered = weights[..., None] * window
         patches *= tapered
-        total, weight = (
-            np.bincount(pixels.ravel(), each.ravel(), guide.size).reshape(guide.shape)
-            for each in (patches, tapered)
-        )
+        total, weight = sums = np.zeros((2, *guide.shape), "f4")
+        for into, each in zip(sums, (patches, tapered), strict=True):
+            np.add.at(into.ravel(), pixels.ravel(), each.ravel())
         return box, total + level * weight, weight
 
     total, weight = PILOT_WEIGHT * pilot.astype(float), np.full(image.shape, PILOT_WEIGHT)

@@ -7,6 +7,7 @@ deviations of zero.
 import itertools
 
 import numpy as np
+from scipy import ndimage
 
 from svsure_lib._base.dct import block_size
 from svsure_lib.noise.covariance import Covariance
@@ -17,25 +18,18 @@ FAINTEST_LINE, FAINTEST_SPOT = 2.75, 4.1
 FADE_IN = 0.8  # from there to where all is given back, so that SURE meets no jump
 
 
-def _summed(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """At each pixel, the sum of the values at these (pixel, axis) offsets from it."""
-    reach = np.abs(offsets).max(axis=0)
-    padded, total = np.pad(values, reach[:, None]), np.zeros_like(values)
-    for first in offsets + reach:
-        total += padded[*map(slice, first, first + values.shape)]
-    return total
-
-
 def _tested(
-    residual: np.ndarray, noise: Covariance, offsets: np.ndarray, threshold: float, step: float = 0
+    residual: np.ndarray, noise: Covariance, window: np.ndarray, threshold: float, step: float = 0
 ) -> tuple[np.ndarray, np.ndarray]:
     """The residual's sum over a window at each pixel, and how significant that is, from 0 to 1."""
-    gains = [each.between(offsets).sum() / len(offsets) for _, each in noise.terms]
+    gains = [each.between(np.argwhere(window)).sum() / window.sum() for _, each in noise.terms]
     variance = np.tensordot(np.array(gains, "f4"), noise.variances, 1) + 1e-12
-    sums, variance = (_summed(each, offsets) for each in (residual * (noise.sigma > 0), variance))
-    return sums, np.clip(
-        (np.abs(sums) / np.sqrt(np.maximum(variance, step**2)) - threshold) / FADE_IN, 0, 1
+    sums, variance = (
+        ndimage.correlate(each, window, mode="constant")
+        for each in (residual * (noise.sigma > 0), variance)
     )
+    scores = np.abs(sums) / np.sqrt(np.maximum(variance, step**2))
+    return sums, np.clip((scores - threshold) / FADE_IN, 0, 1)
 
 
 def with_lines(result: np.ndarray, noisy: np.ndarray, noise: Covariance) -> np.ndarray:
@@ -46,9 +40,11 @@ def with_lines(result: np.ndarray, noisy: np.ndarray, noise: Covariance) -> np.n
     longest, along = 2 if result.ndim == 2 else 1, np.arange(LINE_LENGTH) - LINE_LENGTH // 2
     for end in itertools.product(range(-longest, longest + 1), repeat=result.ndim):
         if end > (0,) * result.ndim and longest in np.abs(end):
-            offsets = np.outer(along, end) // longest
-            sums, significance = _tested(noisy - result, noise, offsets, FAINTEST_LINE)
-            result = result + _summed(significance * sums, -offsets) / LINE_LENGTH**2
+            line = np.zeros([LINE_LENGTH] * result.ndim)
+            line[*np.outer(end, along) // longest + LINE_LENGTH // 2] = 1
+            sums, significance = _tested(noisy - result, noise, line, FAINTEST_LINE)
+            lost = ndimage.convolve(significance * sums, line / LINE_LENGTH**2, mode="constant")
+            result = result + lost
     return result
 
 
@@ -66,8 +62,8 @@ def with_spots(
     they are.
     """
     for side, model in (1, result if expected is None else expected), (3, result):
-        sides = [1, *block_size(result.shape[1:], side, 1)]
-        offsets = np.argwhere(np.ones(sides)) - np.array(sides) // 2
-        significance = _tested(noisy - model, noise, offsets, FAINTEST_SPOT, step)[1]
-        result = result + np.minimum(_summed(significance, offsets), 1) * (noisy - result)
+        window = np.ones([1, *block_size(result.shape[1:], side, 1)])
+        significance = _tested(noisy - model, noise, window, FAINTEST_SPOT, step)[1]
+        weight = np.minimum(ndimage.convolve(significance, window, mode="constant"), 1)
+        result = result + weight * (noisy - result)
     return result

@@ -7,7 +7,7 @@ Stacks are (..., row, column), with NaN where they are not to be looked at.
 """
 
 import numpy as np
-from scipy import fft, signal, special
+from scipy import fft, ndimage, signal, special
 
 from svsure_lib._base.arrays import lattice_step
 from svsure_lib._base.smoothing import smooth
@@ -17,12 +17,11 @@ from .covariance import Covariance
 from .laws import Gaussian
 from .model import Noise
 
-# Each filter is the (row, column, weight) of its taps. It is also applied transposed.
-NEIGHBOURS = np.array([(0, 0, 1), (0, 1, -1)])
-CHEQUER = np.array([(0, 0, 1), (0, 1, -1), (1, 0, -1), (1, 1, 1)])
-TWO_APART, WIDE_CHEQUER = NEIGHBOURS * (2, 2, 1), CHEQUER * (2, 2, 1)
+# Each filter is also applied transposed.
+NEIGHBOURS, TWO_APART = np.array([[1, -1]]), np.array([[1, 0, -1]])
+CHEQUER, WIDE_CHEQUER = NEIGHBOURS.T * NEIGHBOURS, TWO_APART.T * TWO_APART
 BANDS = (0.12, 0.35, 1.0)  # the edges of two bands, in cycles a pixel
-FEWEST_VALUES, SAMPLED_VALUES = 12, 2**12  # of a filter: to say anything, and to say enough
+FEWEST_VALUES, SAMPLED_VALUES = 12, 2**13  # of a filter: to say anything, and to say enough
 FIRST_QUANTILE, CLIP = 0.1, 2.0  # where σ-clipping starts, and how many σ it keeps
 CLIPPED_RMS = 0.88  # of a unit Gaussian that is clipped there
 FAINTEST_GAIN = 0.1  # of a filter for the model's noise, below which the model is not precise
@@ -35,6 +34,7 @@ PEAK, PEAK_WIDTH = 15.0, 6.0  # times the spectrum within so many frequencies: n
 def narrowest_scale(values: np.ndarray) -> float:
     """The σ of the narrowest Gaussian among some values, by σ-clipping from the smallest."""
     sizes = np.abs(values[np.isfinite(values)])
+    sizes = sizes[:: 1 + sizes.size // SAMPLED_VALUES]
     if sizes.size < FEWEST_VALUES:
         return np.inf
     fraction = max(FIRST_QUANTILE, FEWEST_VALUES / 2 / sizes.size)
@@ -44,25 +44,21 @@ def narrowest_scale(values: np.ndarray) -> float:
     return float(sigma)
 
 
-def filter_bound(stack: np.ndarray, noise: Covariance, taps: np.ndarray) -> float:
-    """The most by which σ could be multiplied, given the responses of one small filter."""
-    rng, weights, responses = np.random.default_rng(0), taps[:, 2], [np.zeros(0)]
-    seen = np.isfinite(stack) & (noise.sigma > 0)
-    step, corners = lattice_step(stack[np.isfinite(stack)]), np.flatnonzero(seen)
-    corners = np.array(
-        np.unravel_index(corners[:: 1 + len(corners) // SAMPLED_VALUES], stack.shape)
-    )
-    for offsets in np.pad([taps[:, :2], taps[:, 1::-1]], [(0, 0), (0, 0), (stack.ndim - 2, 0)]):
-        inside = corners[:, (corners.T + offsets.max(axis=0) < stack.shape).all(axis=1)]
-        at = tuple(inside[:, None] + offsets.T[..., None])
-        at = tuple(each[:, seen[at].all(axis=0)] for each in at)
-        gain = min(weights @ each.between(offsets) @ weights for _, each in noise.terms)
-        if gain > FAINTEST_GAIN * len(weights):
-            values = stack[at] + step * rng.random(at[0].shape)  # rounding makes pixels equal
-            responses.append(
-                weights @ values / np.sqrt(gain * np.mean(noise.sigma[at] ** 2, axis=0))
-            )
-    return narrowest_scale(np.concatenate(responses))
+def filter_bounds(stack: np.ndarray, noise: Covariance, *filters: np.ndarray) -> list[float]:
+    """For each small filter, the most by which σ could be multiplied, given its responses."""
+    variance = np.where(noise.sigma > 0, noise.sigma**2, np.nan)
+    dither = np.random.default_rng(0).random(stack.shape)  # rounding makes pixels equal
+    stack = stack + dither * lattice_step(stack[np.isfinite(stack)])
+
+    def responses(taps: np.ndarray) -> np.ndarray:
+        taps = np.array(taps, ndmin=stack.ndim)
+        weights, places = taps[taps != 0], np.argwhere(taps)
+        gain = min(weights @ each.between(places) @ weights for _, each in noise.terms)
+        gain = gain / len(weights) if gain > FAINTEST_GAIN * len(weights) else np.nan
+        response = ndimage.correlate(stack, taps, mode="constant", cval=np.nan)
+        return response / np.sqrt(gain * ndimage.correlate(variance, abs(taps)))
+
+    return [narrowest_scale(np.array([responses(each), responses(each.T)])) for each in filters]
 
 
 def _transform(stack: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -98,16 +94,14 @@ def allowed(stack: np.ndarray, noise: Covariance) -> float:
     Pixels at the dark level do not count, since they may be equal for want of photons.
     """
     lit = noise.scaled(stack - np.nanmin(stack) > noise.sigma / 2)
-    return min(filter_bound(stack, lit, each) for each in (NEIGHBOURS, TWO_APART, CHEQUER))
+    return min(filter_bounds(stack, lit, NEIGHBOURS, TWO_APART, CHEQUER))
 
 
 def white_noise(stack: np.ndarray) -> Noise:
     """Uniform white noise at the lowest bound. It counts as measured if two filters agree on it."""
     live, (spectrum, radius) = np.isfinite(stack), _transform(stack)
     unit = Covariance.of(np.ones(stack.shape))
-    near, apart, chequer = (
-        filter_bound(stack, unit, each) for each in (NEIGHBOURS, TWO_APART, CHEQUER)
-    )
+    near, apart, chequer = filter_bounds(stack, unit, NEIGHBOURS, TWO_APART, CHEQUER)
     bands = [
         narrowest_scale(2**0.5 * spectrum.real[:, np.digitize(radius, BANDS) == k]) for k in (1, 2)
     ]

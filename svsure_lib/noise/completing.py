@@ -42,7 +42,7 @@ def completed(
         unit, seen = noise.sigma.max(), np.where(live[box], values[box].real, np.nan)
         expected = Covariance.of(noise.sigma[box] / unit, noise.correlation)
         # Two pixels apart, since a correlation that was left out has faded by then.
-        if bounds.filter_bound(seen / unit, expected, bounds.TWO_APART) < FAR_TOO_LARGE:
+        if bounds.filter_bounds(seen / unit, expected, bounds.TWO_APART)[0] < FAR_TOO_LARGE:
             raise ValueError(f"sigma is far larger than the noise in this image: {VARIANCE_HINT}")
     return noise
 

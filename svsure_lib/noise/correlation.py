@@ -40,8 +40,10 @@ class Correlation:
 
     def __post_init__(self) -> None:
         table = as_float(self.table, "the correlation")
-        is_centred = all(n % 2 for n in table.shape) and np.isclose(table.flat[table.size // 2], 1)
-        if not (is_centred and np.allclose(table, np.flip(table)) and abs(table).max() < 1 + 1e-9):
+        is_centred = all(n % 2 for n in table.shape) and abs(table.flat[table.size // 2] - 1) < 1e-5
+        if not (
+            is_centred and abs(table - np.flip(table)).max() < 1e-5 and abs(table).max() < 1 + 1e-9
+        ):
             raise ValueError(
                 "a correlation table has odd sides and 1 at its centre, is the same at opposite "
                 "offsets, and cannot exceed 1"
@@ -56,7 +58,7 @@ class Correlation:
     def separable(cls, axes: Sequence[ArrayLike]) -> Self:
         """The product of one correlation for each axis, each listed from lag 0."""
         lines = [as_float(lags, "the correlation") for lags in (axes if np.iterable(axes) else [0])]
-        if not all(r.ndim == 1 and np.isclose(r[0], 1) and abs(r).max() < 1 + 1e-9 for r in lines):
+        if not all(r.ndim == 1 and abs(r[0] - 1) < 1e-5 and abs(r).max() < 1 + 1e-9 for r in lines):
             raise ValueError(
                 "give the correlation of each axis as a list that starts at lag 0, "
                 "such as [[1, 0.3], [1]]; no value can exceed 1"

@@ -50,9 +50,8 @@ def _of_bright_pixels(
         return None
     shape = law.sigma(level, np.ones(()))
     bright = np.where(shape > BRIGHT * np.quantile(shape, 0.995), stack, np.nan)
-    fine, coarse = (
-        bounds.filter_bound(bright, Covariance.of(shape), each)
-        for each in (bounds.CHEQUER, bounds.WIDE_CHEQUER)
+    fine, coarse = bounds.filter_bounds(
+        bright, Covariance.of(shape), bounds.CHEQUER, bounds.WIDE_CHEQUER
     )
     if coarse < WHITE * fine and rms(fine * shape) > MISSED * rms(found.sigma):
         return Noise(fine * shape, Correlation.white(3), 2 * LEAST_UNCERTAINTY, law=law)

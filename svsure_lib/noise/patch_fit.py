@@ -6,6 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from svsure_lib._base.arrays import rms
+
 from .correlation import FAINTEST_CORRELATION, Correlation
 from .laws import Gaussian, Magnitude, Photon
 from .laws.magnitude import correlation_in_tissue
@@ -19,6 +21,7 @@ LARGER_PATCHES = (12, 16, 24, 32)  # for noise that is smooth over several pixel
 # In patches that do not overlap. Each further fit can pass the test by chance, so it needs more.
 FEWEST_PATCHES, FEWEST_LARGER, FEWEST_IF_CUT_OFF = 6, 30, 15
 ROUNDS = 4  # of fitting the spectrum and the map in turn. Three leave 7% more error.
+SETTLED = 0.3  # the change in the log of the map, below which two will do for plain noise
 WIDTHS = np.array([3.5, 1.8, 0.9])  # of the map's details, in patches
 QUIET_PATCHES = 30  # enough for a spectrum. From an eighth to a half of them all are used.
 DOF_PER_WEIGHT = 1.4  # since few coefficients have their full weight
@@ -234,6 +237,9 @@ def _fitted(patches: Patches, pixels: np.ndarray, magnitude: bool | None) -> Pat
             fitted,
             law if is_tight or isinstance(fitted.law, Photon) else None,
         )
+        is_plain = turn % 2 and fitted.law == Gaussian() and spectrum.noise_fraction > CLEAR
+        if is_plain and rms(np.log(fit.variance / variance)) < SETTLED:
+            break
         variance, upper = fit.variance, fit.local
     return fit
 
