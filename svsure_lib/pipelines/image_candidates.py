@@ -18,9 +18,9 @@ from .tiles import Plan
 
 # By the number of axes. A few groups of large patches make the pilot for many of small ones.
 LARGE_PATCHES = {2: Grouping(6, 64, stride=8, reach=12), 3: Grouping(4, 96, stride=6, reach=2)}
-SMALL_PATCHES = {2: Grouping(4, 24, stride=4, reach=6), 3: Grouping(3, 48, stride=4, reach=2)}
-BLOCK_SIDE, BLOCK_DEPTH = {2: 8, 3: 4}, 4  # of the pilot's DCT blocks
-WIENER_SIDE = 8  # of the blocks of the Wiener filter that refines it, in a volume too
+SMALL_PATCHES = {2: Grouping(4, 24, stride=4, reach=6), 3: Grouping(3, 32, stride=3, reach=2)}
+BLOCK_SIDE, BLOCK_DEPTH = 8, 4  # of the pilot's DCT blocks
+WIENER_SIDE = 4  # of the blocks of the Wiener filter that refines it
 GRIDS = 4  # twice as many improve the pilot, but hardly what is built on it
 NOISE_LEFT = 0.3  # about the fraction of σ that kriging leaves
 DETAIL_KNOTS = (0.03, 0.5, 8.0)  # energy ÷ σ² of flat regions, of texture and of edges
@@ -41,9 +41,7 @@ def candidates(image: np.ndarray, noise: Covariance, spacing: np.ndarray) -> Out
 
     ``spacing`` is the voxel sizes ÷ the smallest.
     """
-    side = BLOCK_SIDE[image.ndim]
-    first = thresholded(image, noise, side)[None]
-    size = block_size(image.shape, WIENER_SIDE, BLOCK_DEPTH)
+    first, size = thresholded(image, noise, BLOCK_SIDE)[None], [WIENER_SIDE] * image.ndim
     second = in_blocks(shrinkage.wiener, image[None], noise.stacked(), size, GRIDS, first)[0]
     pilot = with_lines(second, image, noise)
     coarse = krige_groups(image, noise, pilot, LARGE_PATCHES[image.ndim], spacing)
@@ -52,7 +50,7 @@ def candidates(image: np.ndarray, noise: Covariance, spacing: np.ndarray) -> Out
         "kriged groups, small patches": fine,
         "kriged groups, large patches": coarse,
         # Less the broad ripples that small patches cannot tell from anatomy.
-        "kriged groups, smoothed": thresholded(fine, noise.scaled(NOISE_LEFT), 2 * side),
+        "kriged groups, smoothed": thresholded(fine, noise.scaled(NOISE_LEFT), 2 * BLOCK_SIDE),
     }
 
 
