@@ -31,10 +31,13 @@ def threshold(
     return _applied(gain, noisy, spectrum)
 
 
-def wiener(noisy: np.ndarray, pilot: np.ndarray, spectrum: np.ndarray) -> Shrunk:
+def wiener(
+    noisy: np.ndarray, pilot: np.ndarray, spectrum: np.ndarray, keep_mean: bool = False
+) -> Shrunk:
     """The gain S ÷ (S + noise), where S is the pilot's energy in the coefficient."""
-    energy = np.square(pilot)
-    return _applied(energy / (energy + spectrum), noisy, spectrum)
+    gain = 1 - spectrum / (np.square(pilot) + spectrum)
+    gain[..., :keep_mean] = 1
+    return _applied(gain, noisy, spectrum)
 
 
 def faint_wiener(noisy: np.ndarray, pilot: np.ndarray, spectrum: np.ndarray) -> Shrunk:
@@ -58,38 +61,19 @@ def clear_detail(noisy: np.ndarray, pilot: np.ndarray, spectrum: np.ndarray) -> 
     return _applied(gain**CLEAR, noisy, spectrum)
 
 
-def _components(noisy: np.ndarray, spectrum: np.ndarray, removed: int) -> tuple[np.ndarray, ...]:
-    """Each block's eigenvalues ÷ the noise's variance, its components, and its aspect ratio.
-
-    The coefficients are prewhitened, and what correlation is left counts as fewer voxels.
-    """
-    left = spectrum / (spectrum + FAINTEST_POWER)
-    eigenvalues, components = np.linalg.eigh(noisy / (spectrum + FAINTEST_POWER) @ noisy.mT)
-    total = left.sum(axis=-1)
-    return (
-        eigenvalues / total,
-        components,
-        (noisy.shape[1] - removed) * np.sum(left**2, -1) / total**2,
-    )
-
-
-def optimal_shrinkage(noisy: np.ndarray, pilot: np.ndarray, spectrum: np.ndarray) -> Shrunk:
-    """Shrink each block's singular values as Gavish and Donoho (2017) do. It needs no pilot."""
-    eigenvalues, components, aspect = _components(noisy, spectrum, 0)
-    inverse = 1 / np.maximum(eigenvalues, (1 + np.sqrt(aspect)) ** 2)
-    gain = np.sqrt(np.maximum((1 - (aspect + 1) * inverse) ** 2 - 4 * aspect * inverse**2, 0))
-    return components * gain[:, None] @ components.mT @ noisy, 1 / (1 + np.sum(gain**2, axis=1))
-
-
 def local_pca(noisy: np.ndarray, pilot: np.ndarray, spectrum: np.ndarray, removed: int) -> Shrunk:
     """Keep, whole, the components above the Marchenko–Pastur edge, as Veraart et al. (2016) do.
 
+    The coefficients are prewhitened, and what correlation is left counts as fewer voxels.
     ``removed`` modes have been projected out of the images. The edge is raised by the scale of
     its own scatter (Tracy–Widom). Blocks that found something get more weight, so that those
     which hold only a corner of it do not dilute it.
     """
-    eigenvalues, components, aspect = _components(noisy, spectrum, removed)
+    left = spectrum / (spectrum + FAINTEST_POWER)
+    eigenvalues, components = np.linalg.eigh(noisy / (spectrum + FAINTEST_POWER) @ noisy.mT)
+    total, count = left.sum(axis=-1), noisy.shape[1] - removed
+    aspect = count * np.sum(left**2, -1) / total**2
     root = 1 + np.sqrt(aspect)
-    edge = root**2 + np.sqrt(aspect) * (root**2 / (noisy.shape[1] - removed)) ** (2 / 3)
-    gain = np.clip((eigenvalues / edge - 1) / FADE_IN, 0, 1)
+    edge = root**2 + np.sqrt(aspect) * (root**2 / count) ** (2 / 3)
+    gain = np.clip((eigenvalues / total / edge - 1) / FADE_IN, 0, 1)
     return components * gain[:, None] @ components.mT @ noisy, EMPTY_BLOCK + np.sum(gain**2, axis=1)

@@ -21,7 +21,7 @@ LARGER_PATCHES = (12, 16, 24, 32)  # for noise that is smooth over several pixel
 # In patches that do not overlap. Each further fit can pass the test by chance, so it needs more.
 FEWEST_PATCHES, FEWEST_LARGER, FEWEST_IF_CUT_OFF = 6, 30, 15
 ROUNDS = 4  # of fitting the spectrum and the map in turn. Three leave 7% more error.
-SETTLED = 0.3  # the change in the log of the map, below which two will do for plain noise
+SETTLED = 0.1  # the change in the log of the map, below which two will do for plain noise
 WIDTHS = np.array([3.5, 1.8, 0.9])  # of the map's details, in patches
 QUIET_PATCHES = 30  # enough for a spectrum. From an eighth to a half of them all are used.
 DOF_PER_WEIGHT = 1.4  # since few coefficients have their full weight

@@ -42,7 +42,8 @@ def candidates(image: np.ndarray, noise: Covariance, spacing: np.ndarray) -> Out
     ``spacing`` is the voxel sizes ÷ the smallest.
     """
     first, size = thresholded(image, noise, BLOCK_SIDE)[None], [WIENER_SIDE] * image.ndim
-    second = in_blocks(shrinkage.wiener, image[None], noise.stacked(), size, GRIDS, first)[0]
+    rule = partial(shrinkage.wiener, keep_mean=True)
+    second = in_blocks(rule, image[None], noise.stacked(), size, GRIDS, first)[0]
     pilot = with_lines(second, image, noise)
     coarse = krige_groups(image, noise, pilot, LARGE_PATCHES[image.ndim], spacing)
     fine = krige_groups(image, noise, coarse, SMALL_PATCHES[image.ndim], spacing)

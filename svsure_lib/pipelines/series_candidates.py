@@ -127,7 +127,7 @@ def plan(spacing: np.ndarray, standard: Standard) -> Plan:
         images, rest, local = split(series, modes, GRIDS)
         # One half of the pilot knows what is smooth, and the other what the volumes share.
         pilot = shrunk(shrinkage.threshold, images, modes.noise, LARGE) / 2
-        pilot += shrunk(shrinkage.optimal_shrinkage, images, modes.noise, MEDIUM) / 2
+        pilot += shrunk(in_local_modes(shrinkage.threshold), images, modes.noise, MEDIUM) / 2
 
         def guided(rule: Rule, sizes: Sizes) -> np.ndarray:
             shared = modes.sequence(shrunk(in_local_modes(rule), images, modes.noise, sizes, pilot))

@@ -7,7 +7,7 @@ from svsure_lib._base.smoothing import smooth
 from .blending import Blend, memberships
 
 # Fitted to the validation sets. The first two total 1, as an untouched pixel has the error σ².
-PASSED, POSTERIOR, LOST = 0.75, 0.25, 2.5
+PASSED, POSTERIOR, LOST = 0.8, 0.2, 2.4
 NEAR, FAR = {2: 1.2, 3: 0.7}, {2: 24, 3: 14}  # the widths of averages, by the axes of space
 KNOTS = (0.001, 0.01, 0.1, 1.0)  # the result's finest detail ÷ σ², from empty regions to edges
 

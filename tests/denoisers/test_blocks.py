@@ -25,15 +25,6 @@ def test_a_rule_that_changes_nothing_gives_the_stack_back(shape):
     np.testing.assert_allclose(result, stack, atol=1e-5)
 
 
-def test_singular_values_get_the_gain_that_the_truth_would_choose():
-    signal, ratios = 0.1 * np.outer(white(100, 2), white(2000, 1)), []
-    for seed in range(10, 20):
-        result = in_one_block(shrinkage.optimal_shrinkage, signal + white(signal.shape, seed))
-        left, values, right = np.linalg.svd(result, full_matrices=False)
-        ratios.append(values[0] / (left[:, 0] @ signal @ right[0]))
-    assert np.mean(ratios) == pytest.approx(1, abs=0.05)
-
-
 @pytest.mark.parametrize("shape", [(16, 64), (120, 216), (150, 64)])
 def test_local_pca_keeps_a_component_whole_and_next_to_no_noise(shape):
     draws, signal = white((20, *shape)), np.outer(white(shape[0], 1), white(shape[1], 2))
