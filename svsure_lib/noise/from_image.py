@@ -98,7 +98,8 @@ def noise_of_slices(stack: np.ndarray, live: np.ndarray, magnitude: bool | None)
     elif is_texture or (floor.rise > STEEP and fit.spectrum.noise_fraction < LEAST_NOISE):
         return _safe(seen, floor.variance**0.5)
     elif not fit.is_measured or (noise.uncertainty > RISKY and fit.follows_anatomy):
-        return _safe(seen, np.quantile(noise.sigma[live], 0.25) * fit.spectrum.noise_fraction**0.5)
+        quiet = np.quantile(noise.sigma[live], 0.25) * fit.spectrum.noise_fraction**0.5
+        return _safe(seen, quiet / SAFE if fit.is_measured else quiet)
     # Photons are far from Gaussian when few, so the filters cannot refute a sure model of them.
     are_photons = isinstance(noise.law, Photon) and noise.uncertainty < RISKY
     if not are_photons and bounds.allowed(seen, noise.covariance(stack)) < REFUTED:

@@ -13,6 +13,7 @@ from scipy import ndimage
 from svsure_lib._base.arrays import Image, as_float
 from svsure_lib.noise.completing import NoiseWarning
 from svsure_lib.noise.model import Noise, as_noise
+from svsure_lib.pipelines.assessing import subject_of
 from svsure_lib.pipelines.cine import DenoisedCine, denoise_cine
 from svsure_lib.pipelines.image import denoise
 from svsure_lib.pipelines.result import Denoised
@@ -26,7 +27,6 @@ MOST_VALUES = 2**18  # in the crop of a sequence, which is cut further
 SMALLEST_SIDE = 48  # however long the sequence: a dozen lesions, and enough to fit a blend on
 MOST_RUNS = 3  # with lesions, for a scan too small to hold them all
 GAP = 8  # pixels between lesions: the side of the pipelines' largest block
-AIR, LEAST_TISSUE = 2, 0.05  # air is within 2σ of zero, unless that leaves under 5% of the pixels
 
 
 def own_denoiser(result: Denoised, spacing: Sequence[float] | None) -> NoisyDenoiser:
@@ -37,12 +37,6 @@ def own_denoiser(result: Denoised, spacing: Sequence[float] | None) -> NoisyDeno
         return lambda frames, noise: cine(frames, noise).image
     pipeline = denoise_series if isinstance(result, DenoisedVolume) else denoise
     return lambda image, noise: pipeline(image, noise, spacing=spacing, unbias=False).image
-
-
-def _tissue(image: np.ndarray, sigma: np.ndarray) -> np.ndarray:
-    is_noisy = sigma > 0
-    bright = is_noisy & (np.abs(image) > AIR * sigma)
-    return bright if bright.sum() >= LEAST_TISSUE * is_noisy.sum() else is_noisy
 
 
 def _crop(tissue: np.ndarray, frames: int) -> tuple[slice, ...]:
@@ -81,7 +75,7 @@ def contrast_kept(
     models = [as_noise(r.noise, before) for r, before in zip(results, befores, strict=True)]
     brightest = int(np.argmax([np.nansum(np.abs(np.asarray(r.image))) for r in results]))
     noise, is_cine = models[brightest], isinstance(results[0], DenoisedCine)
-    tissue = _tissue(np.asarray(results[brightest].image), noise.sigma)
+    tissue = subject_of(np.asarray(results[brightest].image), noise.sigma, False)
     tissue = np.asarray(tissue.all(axis=0)) if is_cine else tissue
     if not tissue.any():
         raise ValueError("no tissue holds noise throughout")
