@@ -30,7 +30,6 @@ SKEWNESS = (0.35, 0.65)  # of the median patch: from noise to spots. A magnitude
 WIDESPREAD = 0.4  # of the patches' variance. With less, the skewness may be that of edges.
 SAFE = 0.5  # of a σ that failed its test. Harm starts at 1.4 times the true one.
 REFUTED = 0.55  # the σ that small filters allow ÷ the model's, below which the model is wrong
-RISKY = 0.5  # the uncertainty at which σ² may well be twice too high, which would do harm
 BRIGHT = 0.4  # of the highest σ of photon noise: where a dark field's cells are measured
 WHITE = 1.22  # the most by which σ at half the highest frequency exceeds that at it, in such cells
 MISSED = 1.15  # the factor of σ by which the patches must have fallen short of them
@@ -73,6 +72,16 @@ def _is_texture(fit: PatchFit, variance: float, floor: Floor) -> bool:
     )
 
 
+def _follows_anatomy(fit: PatchFit, floor: Floor) -> bool:
+    """Whether a variance that grows with the brightness may be that of the tissue's detail.
+
+    Beside quiet air, any tissue looks like photon noise. So such a model must be sure, unless the
+    noise was filtered: then it never is, but most of the bright patches must look like noise.
+    """
+    is_filtered = floor.rise > STEEP and fit.noise_only > 0.5
+    return isinstance(fit.map.law, Photon) and fit.uncertainty > SURE_ENOUGH and not is_filtered
+
+
 def _safe(stack: np.ndarray, guess: float) -> Noise:
     """A level that is well below a ``guess`` at σ, and below the bound of the small filters too."""
     sigma = guess * np.isfinite(stack)
@@ -97,12 +106,14 @@ def noise_of_slices(stack: np.ndarray, live: np.ndarray, magnitude: bool | None)
         noise = floor.noise(stack.real, live, level, magnitude)
     elif is_texture or (floor.rise > STEEP and fit.spectrum.noise_fraction < LEAST_NOISE):
         return _safe(seen, floor.variance**0.5)
-    elif not fit.is_measured or (noise.uncertainty > RISKY and fit.follows_anatomy):
+    elif not fit.is_measured or _follows_anatomy(fit, floor):
         quiet = np.quantile(noise.sigma[live], 0.25) * fit.spectrum.noise_fraction**0.5
         return _safe(seen, quiet / SAFE if fit.is_measured else quiet)
-    # Photons are far from Gaussian when few, so the filters cannot refute a sure model of them.
-    are_photons = isinstance(noise.law, Photon) and noise.uncertainty < RISKY
-    if not are_photons and bounds.allowed(seen, noise.covariance(stack)) < REFUTED:
+    # Photons are far from Gaussian when few, so the filters cannot refute them.
+    if (
+        not isinstance(noise.law, Photon)
+        and bounds.allowed(seen, noise.covariance(stack)) < REFUTED
+    ):
         return bounds.white_noise(seen)
     return noise
 

@@ -111,10 +111,9 @@ class PatchFit:
         return bool(is_seen and self.spectrum.noise_fraction > LEAST_NOISE)
 
     @property
-    def follows_anatomy(self) -> bool:
-        """Whether brightness raises the variance mostly in patches that do not look like noise."""
-        noise_only = np.average(self.cells.noise_only[0, self.patches.usable], 0, self.variance)
-        return isinstance(self.map.law, Photon) and bool(noise_only < 0.5)
+    def noise_only(self) -> float:
+        """The fraction of the model's variance that lies in patches which look like noise alone."""
+        return float(np.average(self.cells.noise_only[0, self.patches.usable], 0, self.variance))
 
     @property
     def uncertainty(self) -> float:

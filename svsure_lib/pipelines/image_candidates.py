@@ -20,7 +20,7 @@ from .tiles import Plan
 LARGE_PATCHES = {2: Grouping(6, 64, stride=8, reach=12), 3: Grouping(4, 96, stride=6, reach=2)}
 SMALL_PATCHES = {2: Grouping(4, 24, stride=4, reach=6), 3: Grouping(3, 32, stride=3, reach=2)}
 BLOCK_SIDE, BLOCK_DEPTH = 8, 4  # of the pilot's DCT blocks
-WIENER_SIDE = 4  # of the blocks of the Wiener filter that refines it
+WIENER_SIDE = 4  # of the Wiener filter that refines it, in independent noise values
 GRIDS = 4  # twice as many improve the pilot, but hardly what is built on it
 NOISE_LEFT = 0.3  # about the fraction of σ that kriging leaves
 DETAIL_KNOTS = (0.03, 0.5, 8.0)  # energy ÷ σ² of flat regions, of texture and of edges
@@ -41,8 +41,12 @@ def candidates(image: np.ndarray, noise: Covariance, spacing: np.ndarray) -> Out
 
     ``spacing`` is the voxel sizes ÷ the smallest.
     """
-    first, size = thresholded(image, noise, BLOCK_SIDE)[None], [WIENER_SIDE] * image.ndim
-    rule = partial(shrinkage.wiener, keep_mean=True)
+    first = thresholded(image, noise, BLOCK_SIDE)[None]
+    side = min(round(WIENER_SIDE * noise.overlap**0.5), BLOCK_SIDE)
+    rule, size = (
+        partial(shrinkage.wiener, keep_mean=True),
+        block_size(image.shape, side, BLOCK_DEPTH),
+    )
     second = in_blocks(rule, image[None], noise.stacked(), size, GRIDS, first)[0]
     pilot = with_lines(second, image, noise)
     coarse = krige_groups(image, noise, pilot, LARGE_PATCHES[image.ndim], spacing)
