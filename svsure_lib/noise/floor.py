@@ -68,5 +68,5 @@ class Floor:
         fit = ResidualFit.of(stack[None], level, residual[None], left, gains, magnitude)
         # A floor that is not flat holds some of the signal.
         variance = self.variance / QUANTILE_BIAS / max(self.rise / FLAT, 1)
-        sigma = fit.noise().sigma[0] * np.sqrt(variance / fit.variance[0, live].mean())
+        sigma = fit.noise().sigma[0] * np.sqrt(variance / fit.variance()[0, live].mean())
         return Noise(sigma, Correlation.white(3), max(self.rise - 1, 0.1), law=fit.law)

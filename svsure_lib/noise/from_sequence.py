@@ -18,7 +18,7 @@ from svsure_lib._base.tiles import fullest
 
 from . import pca
 from .correlation import FAINTEST_CORRELATION, Correlation
-from .from_image import noise_of_slices
+from .from_slices import noise_of_slices
 from .model import Noise
 from .residual_fit import SAMPLED_VOXELS, ResidualFit
 from .stacks import on_stacks
@@ -37,7 +37,8 @@ CUTOFFS = np.linspace(0.08, 0.5, 22)  # cycles a frame, of the bands that make s
 FAINTEST_GAIN = 0.5  # of a temporal frequency. Weaker ones hold as much rounding as noise.
 FEWEST_FREQUENCIES = 7  # for PCA to part noise from movement
 LONGEST_LAG = 48  # frames
-FALLING, FEWEST_FOR_A_SPECTRUM = 1.25, 12  # from its middle third to the last: a lag-1 near 0.15
+FALLING = 1.25  # from a temporal spectrum's middle third to its last: a lag-1 near 0.15
+FEWEST_FOR_A_SPECTRUM = {True: 4, False: 12}  # frames of a cine, and volumes of a series
 
 
 def _finest_detail(images: np.ndarray, live: np.ndarray) -> np.ndarray:
@@ -57,32 +58,35 @@ def _gains(images: np.ndarray, live: np.ndarray) -> np.ndarray:
 
 def _by_pca(
     data: np.ndarray, images: np.ndarray, live: np.ndarray, magnitude: bool | None
-) -> Noise | None:
+) -> Noise:
     """The noise of ``data``, which are the ``images`` or some of their temporal frequencies.
 
     The residual and the model are found twice, since each needs the other. Whatever is as new in
-    each image as noise is, such as a spot that moves, stays in the residual. So there is no result
-    unless the estimator for one image, which tells such things from noise, finds as much there.
+    each image as noise is, such as a spot that moves, stays in the residual. So the noise counts as
+    measured only if the estimator for one image, which tells such things from noise, agrees.
     """
     gains = _gains(data, live)
     residual, left = pca.residuals(data, gains * live, FIRST_OVERLAP)
-    scene = images - residual if data is images else images.mean(axis=0, keepdims=True)
+    scene = (
+        np.subtract(images, residual, dtype="f4")
+        if data is images
+        else images.mean(axis=0, keepdims=True)
+    )
     level = background.local_mean(scene.astype("f4"), live[None], LEVEL_WIDTHS).astype("f4")
     del scene
     fit = ResidualFit.of(images[: len(data)], level, residual, left, gains, magnitude)
-    residual, left = pca.residuals(data, fit.variance * live, fit.overlap)
+    residual, left = pca.residuals(data, fit.variance() * live, fit.overlap)
     fit = replace(fit, residual=residual, left=left).with_map().with_correlation()
     fewest = np.quantile(fit.dof[fit.dof > 0], 0.1)
     at = left.sum(axis=(1, 2, 3)).argmax(), *fullest(live, SAMPLED_VOXELS // 4)
-    seen, field = left[at] > 0, residual[at] / np.sqrt(fit.variance[at] * left[at] + 1e-30)
+    seen, field = left[at] > 0, residual[at] / np.sqrt(fit.variance()[at] * left[at] + 1e-24)
     shown = noise_of_slices(field, seen, False)
     of_counts = COUNT_SKEW * fit.step / rms(residual[at][seen])
     skew = abs(skewness(smooth(residual[at], (0, 1, 1))[seen], 0)) - of_counts
     is_clean = fewest > FEW_COMPONENTS and skew < SKEWED
     agrees = TOLERANCES[int(is_clean)] * rms(shown.sigma[seen]) > 1
-    if agrees or (is_clean and not shown.is_measured):
-        return fit.noise(HIDDEN_SIGNAL * max(1 - fewest / len(data), 0))
-    return None
+    is_measured = agrees or (is_clean and not shown.is_measured)
+    return fit.noise(HIDDEN_SIGNAL * max(1 - fewest / len(data), 0) if is_measured else np.inf)
 
 
 def _temporal_spectrum(frames: np.ndarray, live: np.ndarray) -> np.ndarray:
@@ -113,7 +117,7 @@ def _temporal_lags(spectrum: np.ndarray) -> np.ndarray:
 
 def _by_fast_changes(
     frames: np.ndarray, live: np.ndarray, lags: np.ndarray, magnitude: bool | None
-) -> Noise | None:
+) -> Noise:
     """From the highest temporal frequencies: one σ for all the frames, with these lags in time."""
     half = len(frames) // 2
     if len(lags) > 1 and magnitude is None:  # air and tissue then differ in their fast changes
@@ -121,8 +125,7 @@ def _by_fast_changes(
     gains = Correlation.separable([lags]).dct_variances([len(frames)]).reshape(-1, 1, 1, 1)
     last = max(int(np.sum(gains > FAINTEST_GAIN)), half + FEWEST_FREQUENCIES)
     fast = (fft.dct(frames, axis=0, norm="ortho") / np.sqrt(gains))[half:last]
-    if not (noise := _by_pca(fast, frames, live, magnitude)):
-        return None
+    noise = _by_pca(fast, frames, live, magnitude)
     sigma = np.sqrt(np.mean(noise.sigma**2, axis=0, keepdims=True))
     # A spectrum that falls must be extrapolated to the slow changes, which hold the signal.
     uncertainty = max(noise.uncertainty, HIDDEN_SIGNAL * (len(lags) > 1))
@@ -130,40 +133,41 @@ def _by_fast_changes(
     return Noise(sigma, correlation, uncertainty, law=noise.law)
 
 
-def _is_steady(frames: np.ndarray, live: np.ndarray) -> bool:
-    """Whether the frames are alike in their noise, and none has spots that its neighbours lack."""
+def _blinks(frames: np.ndarray, live: np.ndarray) -> bool:
+    """Whether frames have spots that their neighbours lack, which fast changes would hide."""
     sudden = smooth(np.diff(frames, 2, axis=0), (0, 0, 1, 1))[:, live]
-    return bool(np.all(_gains(frames, live) == 1) and abs(skewness(sudden, (0, 1))) < SKEWED)
+    return bool(abs(skewness(sudden, (0, 1))) > SKEWED)
 
 
-def _together(
-    is_cine: bool, images: np.ndarray, live: np.ndarray, magnitude: bool | None
-) -> Noise | None:
-    """Volumes too may share their noise, as in view sharing, but that needs more evidence."""
-    lags = np.ones(1)
-    if is_cine or len(images) >= FEWEST_FOR_A_SPECTRUM:
-        _, middle, fast = map(
-            np.median, np.array_split(spectrum := _temporal_spectrum(images, live), 3)
-        )
-        if is_cine or middle > FALLING * fast:
-            lags = _temporal_lags(spectrum)
-    if len(lags) > 1 or (is_cine and _is_steady(images, live)):
-        return _by_fast_changes(images, live, lags, magnitude)
+def _together(is_cine: bool, images: np.ndarray, live: np.ndarray, magnitude: bool | None) -> Noise:
+    """From the fast changes of images whose noise is alike, and otherwise from the images.
+
+    A cine's serve unless it has spots that blink. Volumes' serve if they clearly share their noise.
+    """
+    if len(images) >= FEWEST_FOR_A_SPECTRUM[is_cine] and np.all(_gains(images, live) == 1):
+        spectrum = _temporal_spectrum(images, live)
+        _, middle, fast = map(np.median, np.array_split(spectrum, 3))
+        lags = _temporal_lags(spectrum) if is_cine or middle > FALLING * fast else np.ones(1)
+        if len(lags) > 1 or (is_cine and not _blinks(images, live)):
+            return _by_fast_changes(images, live, lags, magnitude)
     return _by_pca(images, images, live, magnitude)
 
 
 def _of_sequence(
     is_cine: bool, images: np.ndarray, alive: np.ndarray, magnitude: bool | None
 ) -> Noise:
-    """The noise of the images together, or failing that of all their slices as one stack."""
+    """The noise of the images together; or failing that of their slices as one stack, if lower."""
     live, known = np.all(alive, axis=0), np.isrealobj(images) and magnitude
-    share_a_mask = len(images) > 1 and live.sum() > alive.any(axis=0).sum() / 2
-    if share_a_mask and (noise := _together(is_cine, images.real, live, known)):
-        return noise
+    found = []
+    if len(images) > 1 and live.sum() > alive.any(axis=0).sum() / 2:  # or their masks differ
+        found.append(_together(is_cine, images.real, live, known))
+        if found[0].is_measured:
+            return found[0]
     shape = -1, *live.shape[1:]
     singly = noise_of_slices(images.reshape(shape), alive.reshape(shape), magnitude)
     in_plane = singly.correlation and singly.correlation.of_axes([1, 2]).stacked().stacked()
-    return replace(singly, sigma=singly.sigma.reshape(alive.shape), correlation=in_plane)
+    found.append(replace(singly, sigma=singly.sigma.reshape(alive.shape), correlation=in_plane))
+    return min(found, key=lambda each: rms(each.sigma * alive))
 
 
 noise_of_series, noise_of_cine = (

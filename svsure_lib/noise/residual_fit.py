@@ -51,6 +51,8 @@ def measure_correlation(fields: np.ndarray, valid: np.ndarray) -> Correlation:
 
     pairs, sums = products([valid]).round(), products(fields * valid.astype(float))
     pairs = np.maximum(pairs, pairs.max() / 10)
+    if not sums.any():  # these pixels never changed
+        return Correlation.white(valid.ndim)
     measured = np.clip(sums / pairs * pairs.max() / sums.max(), -1, 1)
     least = np.clip(5 / np.sqrt(len(fields) * pairs), 0.02, 0.99)  # five standard errors
     offsets = np.abs(np.argwhere(np.abs(measured) >= least) - reach)
@@ -115,9 +117,13 @@ class ResidualFit:
         )
         return fit.with_map().with_correlation().with_law(images, magnitude).with_map()
 
-    @cached_property
-    def variance(self) -> np.ndarray:
-        return self.law.variance(self.level, self.gains * self.scale.astype("f4")) + 1e-30
+    def variance(self, part: tuple = ()) -> np.ndarray:
+        """The model's variance in some of the images, or some of their slices."""
+        scale = np.broadcast_to(self.scale.astype("f4"), self.left.shape)[part]
+        return self.law.variance(self.level[part], self._gains(part) * scale) + 1e-30
+
+    def _gains(self, part: tuple) -> np.ndarray:
+        return self.gains[part[:1]].reshape(-1, 1, 1, 1)
 
     @cached_property
     def overlap(self) -> float:
@@ -130,18 +136,17 @@ class ResidualFit:
 
     def _cells(self, side: int, part: tuple = ()) -> LocalVariances:
         """The local variances ÷ the gains, clipped so that a spot in one image is not noise."""
-        energy, gains = self.residual[part] ** 2, self.gains[part[:1]].reshape(-1, 1, 1, 1)
-        typical = np.maximum(
-            self.variance[part], gains * np.median(energy / gains, axis=0) / MEDIAN_SQUARE
+        energy = self.residual[part] ** 2 / self._gains(part)
+        most = np.maximum(
+            self.variance(part) / self._gains(part), np.median(energy, axis=0) / MEDIAN_SQUARE
         )
+        most += self.step**2
+        energy = np.minimum(energy, SPOT**2 * most, out=most)
         energy, level, dof = (
             _in_cells(each, side).sum(axis=(-2, -1))
-            for each in (
-                np.minimum(energy, SPOT**2 * (typical + self.step**2)) / gains,
-                self.level[part],
-                self.left[part],
-            )
+            for each in (energy, self.level[part], self.left[part])
         )
+        del most
         level /= np.minimum(side, self.left.shape[2:]).prod()
         return LocalVariances(level, energy / (dof + 1e-9) + 1e-30, dof, side, self.overlap)
 
@@ -186,8 +191,10 @@ class ResidualFit:
         scale = at_pixels(
             fit_map(cells, self.law, guess, widths).scale, cells, side, self.dof.shape
         )
-        variance = replace(self, scale=scale).variance
-        ratios = np.minimum(self.residual**2, OUTLIER**2 * (variance + self.step**2)) / variance
+        del cells
+        variance = replace(self, scale=scale).variance()
+        ratios = np.minimum(self.residual**2, OUTLIER**2 * (variance + self.step**2))
+        ratios /= variance
         is_told = self.left >= np.minimum(LEAST_LEFT, self.left.mean(axis=0))
         energy, dof = (
             np.sum(each, (1, 2, 3), float, keepdims=True, where=is_told & (self.left > 0)) + 1e-9
@@ -208,7 +215,7 @@ class ResidualFit:
         kept, box = self.left.mean(axis=(1, 2, 3)), fullest(self.dof > 0, SAMPLED_VOXELS)
         order = np.argsort(-self.level.mean(axis=(1, 2, 3)))
         part = order[kept[order] >= kept.max() / 2][:SAMPLED_IMAGES], *box
-        fields = self.residual[part] / np.sqrt(self.variance[part] * (self.left[part] + 0.1))
+        fields = self.residual[part] / np.sqrt(self.variance(part) * (self.left[part] + 0.1))
         valid, is_air = self.dof[box] > 0, False
         if isinstance(self.law, Magnitude):  # the air has a correlation of its own
             tissue = valid & (

@@ -141,4 +141,4 @@ def best_map(
         proposals += proposer(cells, pixels, magnitude)
     guess = GENEROUS * cells.mean_variance(FIRST_WIDTH)
     fits = [(fit_map(cells, law, guess, widths), price) for law, price in proposals]
-    return min(fits, key=lambda pair: pair[0].cost + pair[1])[0]
+    return min(fits, key=lambda pair: pair[0].cost(cells, guess) + pair[1])[0]

@@ -65,6 +65,10 @@ class LocalVariances:
         """The degrees of freedom of each variance as a measurement, and not only as a bound."""
         return self.dof * (self.noise_only**3 + 1e-4)
 
+    def scales(self, law: Law, guess: np.ndarray) -> np.ndarray:
+        """The map that each variance alone would give, if the true one is near the ``guess``."""
+        return np.maximum(self.variance * (guess / law.variance(self.level, guess)), 1e-30)
+
     def pool(self, values: np.ndarray, width: float, across: bool = True) -> np.ndarray:
         """The Gaussian average over ``width`` pixels, in each slice or also ``across`` slices."""
         if np.isinf(width):
@@ -89,14 +93,17 @@ class LocalVariances:
 
 @dataclass(frozen=True, eq=False)
 class VarianceMap:
-    """A distribution, its smooth ``scale`` on the grid, and their ``cost``.
-
-    The cost is in nats: the negative log-likelihood, plus 2 for each degree of freedom of the map.
-    """
+    """A distribution, its smooth ``scale`` on the grid, and that map's degrees of ``freedom``."""
 
     law: Law
     scale: np.ndarray
-    cost: float
+    freedom: float
+
+    def cost(self, cells: LocalVariances, guess: np.ndarray) -> float:
+        """In nats: the cells' negative log-likelihood, plus 2 for each degree of freedom."""
+        left = np.maximum(cells.scales(self.law, guess) / self.scale, 1e-6)
+        misfit = np.where(left < 1, cells.dof, cells.evidence) / 2 * (left - 1 - np.log(left))
+        return np.minimum(misfit, LARGEST_MISFIT).sum() / cells.redundancy + 2 * self.freedom
 
 
 def fit_map(
@@ -111,9 +118,8 @@ def fit_map(
 
     ``guess`` is a rough map. Only a magnitude needs it, to tell its air from its tissue.
     """
-    ratios = np.maximum(cells.variance * (guess / law.variance(cells.level, guess)), 1e-30)
     dof, evidence = (each.sum(axis=0, keepdims=True) for each in (cells.dof, cells.evidence))
-    logs = np.log(np.average(ratios, 0, cells.dof + 1e-6, keepdims=True))
+    logs = np.log(np.average(cells.scales(law, guess), 0, cells.dof + 1e-6, keepdims=True))
     logs += 1 / np.maximum(dof, LEAST_DOF)  # the log of a χ² variable is low on average
     local = cells.pool(dof * logs, FIRST_WIDTH) / cells.pool(dof, FIRST_WIDTH)
     fitted, freedom = np.quantile(local[dof > 0], FIRST_QUANTILE), 0.0
@@ -137,11 +143,7 @@ def fit_map(
             kept = np.maximum(1 - np.minimum(SIGNIFICANT**2 / squares, 1 / typical), 0)
             fitted = fitted + step * kept
             freedom += np.sum((dof > 0) * kept) / count
-    scale = np.broadcast_to(np.exp(fitted), dof.shape)
-    left = np.maximum(ratios / scale.astype(ratios.dtype), 1e-6)
-    misfit = np.where(left < 1, cells.dof, cells.evidence) / 2 * (left - 1 - np.log(left))
-    cost = np.minimum(misfit, LARGEST_MISFIT).sum() / cells.redundancy + 2 * freedom
-    return VarianceMap(law, scale, float(cost))
+    return VarianceMap(law, np.broadcast_to(np.exp(fitted), dof.shape), freedom)
 
 
 def at_pixels(

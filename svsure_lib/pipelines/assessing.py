@@ -30,9 +30,9 @@ def _holds_a_pattern(removed: np.ndarray, sigma: np.ndarray) -> bool:
 def subject_of(image: np.ndarray, sigma: np.ndarray, is_sequence: bool) -> np.ndarray:
     """The noisy pixels of a denoised image that stand above its darkest, at least at some time."""
     noisy = sigma > 0
-    brightness = np.where(noisy, np.abs(image) if np.iscomplexobj(image) else image, -np.inf)
-    dark = np.quantile(brightness[noisy], 0.05)
-    bright = noisy & np.any(brightness > dark + AIR * sigma, axis=(0,) * is_sequence)
+    brightness = np.abs(image) if np.iscomplexobj(image) else image
+    above = noisy & (brightness - np.quantile(brightness[noisy], 0.05) > AIR * sigma)
+    bright = noisy & np.any(above, axis=(0,) * is_sequence)
     return bright if bright.sum() >= LEAST_SUBJECT * noisy.sum() else noisy
 
 

@@ -93,12 +93,11 @@ def denoise_series(
     >>> truth = sv.phantoms.echoes(np.arange(10, 170, 10))
     >>> result = sv.denoise_series(truth + sv.Noise(100).sample(truth.shape))
     >>> print(f"{np.mean((result.image - truth) ** 2) / 100**2:.2f} of the noise is left")
-    0.04 of the noise is left
+    0.03 of the noise is left
 
     References
     ----------
-    Veraart et al. (2016), *NeuroImage* 142, for the Marchenko–Pastur edge, and Gavish and Donoho
-    (2017), *IEEE Trans. Inf. Theory* 63(4), for shrinking singular values. For the blend and the
+    Veraart et al. (2016), *NeuroImage* 142, for the Marchenko–Pastur edge. For the blend and the
     estimate of its error, see :func:`denoise`.
     """
     values = as_float(series, "the series", allow_nan=True)

@@ -51,7 +51,8 @@ def _is_shared(series: np.ndarray, noise: Covariance) -> np.ndarray:
     images = modes.images(series.astype("f4"))
     # A local effect tilts the first mode, and the others then hold a faint copy of its image.
     bright = live & (abs(images[0]) >= np.median(abs(images[0][live])))
-    images -= np.multiply.outer(np.median(images[:, bright] / images[0][bright], axis=1), images[0])
+    tilts = images[:, bright] * images[0][bright] / (images[0][bright] ** 2 + 1e-12)
+    images -= np.multiply.outer(np.median(tilts, axis=1), images[0])
     images *= live / (modes.noise.sigma + 1e-6)
     local = smooth(np.minimum(images**2, STRONG), [0, *[ENERGY_WIDTHS[axes]] * axes])[:, live]
     edge = EDGE_MARGIN * (1 + np.sqrt(len(series) * noise.overlap / live.sum())) ** 2

@@ -17,8 +17,8 @@ LEAST_WEIGHT = 0.02  # of a blend, for a denoiser to be named
 GROUPS = "Groups of similar patches were kriged as in non-local Bayes (Lebrun et al., 2013)."
 SERIES = (
     "The principal components that much of the anatomy shared were Wiener-filtered in blocks, with "
-    "a pilot from optimal shrinkage (Gavish and Donoho, 2017). The rest was denoised by local PCA "
-    "(Veraart et al., 2016)."
+    "a pilot from thresholded DCT coefficients. The rest was denoised by local PCA (Veraart et "
+    "al., 2016)."
 )
 ERROR_LEFT = "Error left in the subject"
 COVERAGE = (

@@ -7,7 +7,7 @@ from svsure_lib._base.smoothing import smooth
 from .blending import Blend, memberships
 
 # Fitted to the validation sets. The first two total 1, as an untouched pixel has the error σ².
-PASSED, POSTERIOR, LOST = 0.8, 0.2, 2.4
+PASSED, POSTERIOR, LOST = 0.85, 0.15, 2.4
 NEAR, FAR = {2: 1.2, 3: 0.7}, {2: 24, 3: 14}  # the widths of averages, by the axes of space
 KNOTS = (0.001, 0.01, 0.1, 1.0)  # the result's finest detail ÷ σ², from empty regions to edges
 
@@ -48,7 +48,9 @@ def local_variance(
     )
     posterior, of_noise = pooled(probe.conj() * response), pooled(variance)
     detail = smooth(pooled(np.abs(image - smooth(image, space)) ** 2), space) / (of_noise + 1e-12)
-    passed = fraction(pooled(np.abs(response) ** 2), 1.0, near)
+    # Where a spot is being faded in, the slope is far steeper than any noise that can pass.
+    passed = np.minimum(np.abs(response) ** 2, np.abs(probe) ** 2 + variance)
+    passed = fraction(pooled(passed), 1.0, near)
     classes = memberships(detail, KNOTS)
     posterior, lost = (
         np.sum([alike * fraction(each, alike, far) for alike in classes], axis=0)
