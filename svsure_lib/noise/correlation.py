@@ -97,6 +97,8 @@ class Correlation:
 
     def between(self, places: np.ndarray) -> np.ndarray:
         """The correlation between each pair of some (pixel, axis) places, as a matrix."""
+        if self.is_white:
+            return np.eye(len(places))
         table = np.pad(self.table, np.ptp(places))
         offsets = (at[:, None] - at + n // 2 for at, n in zip(places.T, table.shape, strict=True))
         powers, modes = np.linalg.eigh(table[*offsets])

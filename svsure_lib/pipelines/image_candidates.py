@@ -17,7 +17,7 @@ from .standard import Standard
 from .tiles import Plan
 
 # By the number of axes. A few groups of large patches make the pilot for many of small ones.
-LARGE_PATCHES = {2: Grouping(6, 64, stride=8, reach=12), 3: Grouping(4, 96, stride=6, reach=2)}
+LARGE_PATCHES = {2: Grouping(6, 48, stride=8, reach=9), 3: Grouping(4, 96, stride=6, reach=2)}
 SMALL_PATCHES = {2: Grouping(4, 24, stride=4, reach=6), 3: Grouping(3, 32, stride=3, reach=2)}
 BLOCK_SIDE, BLOCK_DEPTH = 8, 4  # of the pilot's DCT blocks
 WIENER_SIDE = 4  # of the Wiener filter that refines it, in independent noise values
