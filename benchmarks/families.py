@@ -185,6 +185,30 @@ def cell_sheet(rng: np.random.Generator) -> Pair:
     return _detected(ndimage.gaussian_filter(1.0 * borders, between(0.8, 1.5)), rng)
 
 
+def filtered_texture(rng: np.random.Generator) -> Pair:
+    """A texture that fills the image, whose noise went through a filter too."""
+    between, one_of = draws(rng)
+    pattern = one_of(puncta, texture, cell_sheet)(rng)[1]
+    add = cases.filtered(between(25, 120), one_of("zero-filled", "apodised"))
+    return add(400 * pattern / pattern.std(), rng)
+
+
+def sharp_spots(rng: np.random.Generator) -> Pair:
+    """Points of very unequal brightness, which the optics spread over little more than a pixel."""
+    between, shape = draws(rng)[0], (SIDE, SIDE)
+    points = (rng.random(shape) < between(0.003, 0.05)) * rng.lognormal(0, 1.2, shape)
+    return _detected(ndimage.gaussian_filter(points, between(0.4, 0.8)), rng)
+
+
+def fractal(rng: np.random.Generator) -> Pair:
+    """A Gaussian field whose spectrum is a power of the frequency."""
+    frequency = np.hypot(*np.ix_(*[np.fft.fftfreq(SIDE)] * 2)) + 0.01
+    spectrum = np.fft.fft2(rng.standard_normal(frequency.shape)) / frequency ** rng.uniform(1, 2)
+    return _detected(np.fft.ifft2(spectrum).real, rng)
+
+
+# One image cannot always tell these from noise, so they show the harm that remains.
+LOOK_ALIKES = [filtered_texture, sharp_spots, fractal]
 FAMILIES: list[Callable[[np.random.Generator], Pair]] = [
     chessboard,
     grating,

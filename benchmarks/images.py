@@ -66,9 +66,17 @@ def test():
     return Parallel(-1)(map(delayed(row), cases.test()))
 
 
-def hard_families():
-    members = (each for family in families.FAMILIES for each in families.members(family, FRESH))
+def _of_families(kinds):
+    members = (each for family in kinds for each in families.members(family, FRESH))
     return Parallel(-1)(map(delayed(row), members))
 
 
-TABLES = [validation, test, hard_families]
+def hard_families():
+    return _of_families(families.FAMILIES)
+
+
+def look_alikes():
+    return _of_families(families.LOOK_ALIKES)
+
+
+TABLES = [validation, test, hard_families, look_alikes]

@@ -53,6 +53,9 @@ SAMPLES = {
     "images hard_families": lambda: images.row(
         families.members(families.dark_field, images.FRESH[:1])[0]
     ),
+    "images look_alikes": lambda: images.row(
+        families.members(families.fractal, images.FRESH[:1])[0]
+    ),
     "block_matching images": first_picture,
     "series errors": lambda: series.error_row(1, 0)[0],
     "cines peers": first_cine,
