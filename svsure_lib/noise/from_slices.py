@@ -4,6 +4,8 @@ The fit is tested against the floor of the whole spectrum, and against small fil
 refutes it, white noise takes its place; or, if that cannot be measured, a level that is safe.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from svsure_lib._base import background
@@ -27,6 +29,8 @@ WIDESPREAD = 0.4  # of the patches' variance. With less, the skewness may be tha
 QUIET = 0.25  # the quantile of a σ map that stands for its background
 SAFE = 0.5  # of a σ that failed its test. Harm starts at 1.4 times the true one.
 REFUTED = 0.55  # the σ that small filters allow ÷ the model's, below which the model is wrong
+ALLOWED = 0.8  # the same ratio, above which they support it
+RISKY = 0.5  # the uncertainty at which σ² may well be twice too high, which would do harm
 DOUBTFUL = 0.4  # the uncertainty of photon noise, from which it may be anatomy's
 BRIGHT = 0.4  # of the highest σ of photon noise: where a dark field's cells are measured
 WHITE = 1.22  # the most by which σ at half the highest frequency exceeds that at it, in such cells
@@ -52,6 +56,21 @@ def _of_bright_pixels(
     if coarse < WHITE * fine and rms(fine * shape) > MISSED * rms(found.sigma):
         return Noise(fine * shape, Correlation.white(3), 2 * LEAST_UNCERTAINTY, law=law)
     return None
+
+
+def _between_peaks(stack: np.ndarray, fit: PatchFit, found: Noise) -> Noise | None:
+    """White noise at the patches' weak frequencies, if the fit is sure and the filters allow it.
+
+    A periodic pattern raises the others, and the edges of the anatomy raise the floor.
+    """
+    variances = fit.dct_variances()
+    white = replace(
+        found,
+        sigma=found.sigma * np.sqrt(np.quantile(variances, QUIET) / variances.mean()),
+        correlation=Correlation.white(3),
+    )
+    is_allowed = bounds.allowed(stack, white.covariance(np.nan_to_num(stack))) > ALLOWED
+    return white if is_allowed and found.uncertainty < RISKY else None
 
 
 def _is_texture(fit: PatchFit, variance: float, floor: Floor) -> bool:
@@ -95,6 +114,8 @@ def noise_of_slices(stack: np.ndarray, live: np.ndarray, magnitude: bool | None)
         return bright
     variance = np.mean(noise.covariance(stack).sigma[live] ** 2)
     is_periodic = bounds.in_peaks(seen) > PERIODIC * variance
+    if is_periodic and floor.rise > FLAT and (between := _between_peaks(seen, fit, noise)):
+        return between
     if is_periodic and floor.rise > LEVEL:
         return bounds.white_noise(seen)
     is_texture = is_periodic or _is_texture(fit, variance, floor)
