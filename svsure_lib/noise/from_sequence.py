@@ -158,9 +158,11 @@ def _of_sequence(
 ) -> Noise:
     """The noise of the images together; or failing that of their slices as one stack, if lower."""
     live, known = np.all(alive, axis=0), np.isrealobj(images) and magnitude
-    found = []
-    if len(images) > 1 and live.sum() > alive.any(axis=0).sum() / 2:  # or their masks differ
-        found.append(_together(is_cine, images.real, live, known))
+    found, real = [], images.real
+    if live.sum() <= (anywhere := np.any(alive, axis=0)).sum() / 2:  # the masks differ
+        real, live = background.bridge(real, ~alive & anywhere), anywhere
+    if len(images) > 1:
+        found.append(_together(is_cine, real, live, known))
         if found[0].is_measured:
             return found[0]
     shape = -1, *live.shape[1:]

@@ -34,7 +34,7 @@ RISKY = 0.5  # the uncertainty at which σ² may well be twice too high, which w
 DOUBTFUL = 0.4  # the uncertainty of photon noise, from which it may be anatomy's
 BRIGHT = 0.4  # of the highest σ of photon noise: where a dark field's cells are measured
 WHITE = 1.22  # the most by which σ at half the highest frequency exceeds that at it, in such cells
-MISSED = 1.15  # the factor of σ by which the patches must have fallen short of them
+MISSED = 1.15  # the factor of σ by which a second estimate must differ, to replace the first
 
 
 def _of_bright_pixels(
@@ -58,19 +58,18 @@ def _of_bright_pixels(
     return None
 
 
-def _between_peaks(stack: np.ndarray, fit: PatchFit, found: Noise) -> Noise | None:
-    """White noise at the patches' weak frequencies, if the fit is sure and the filters allow it.
+def _between_peaks(stack: np.ndarray, fit: PatchFit, found: Noise, floor: Floor) -> Noise | None:
+    """White noise at the patches' weak frequencies, if that is a better guess than the floor.
 
-    A periodic pattern raises the others, and the edges of the anatomy raise the floor.
+    A periodic pattern raises the other frequencies, and the anatomy's edges raise the floor.
     """
     variances = fit.dct_variances()
-    white = replace(
-        found,
-        sigma=found.sigma * np.sqrt(np.quantile(variances, QUIET) / variances.mean()),
-        correlation=Correlation.white(3),
-    )
+    sigma = found.sigma * np.sqrt(np.quantile(variances, QUIET) / variances.mean())
+    white = replace(found, sigma=sigma, correlation=Correlation.white(3))
+    is_lower = MISSED * rms(sigma[np.isfinite(stack)]) < floor.variance**0.5
     is_allowed = bounds.allowed(stack, white.covariance(np.nan_to_num(stack))) > ALLOWED
-    return white if is_allowed and found.uncertainty < RISKY else None
+    is_sure = found.uncertainty < (np.inf if floor.rise < LEVEL else RISKY)
+    return white if is_lower and is_allowed and is_sure else None
 
 
 def _is_texture(fit: PatchFit, variance: float, floor: Floor) -> bool:
@@ -80,7 +79,8 @@ def _is_texture(fit: PatchFit, variance: float, floor: Floor) -> bool:
     higher where edges hold most of the patches' variance, since they may have made the floor. Spots
     are told by their skewness, which a filter takes out of any noise but speckle.
     """
-    explained, rise = variance / fit.cells.pixel_variance[0, fit.patches.usable].mean(), floor.rise
+    explained = variance / fit.cells.pixel_variance[0, fit.patches.usable].mean()
+    rise = min(floor.rise, SLOPING * floor.narrow_rise**2)
     if explained > WIDESPREAD and not isinstance(fit.map.law, Speckle):
         rise = min(rise, np.interp(np.median(fit.patches.skewness), SKEWNESS, (NO_FLOOR, LEVEL)))
     height = np.log(variance / (FLAT * floor.variance))
@@ -114,7 +114,7 @@ def noise_of_slices(stack: np.ndarray, live: np.ndarray, magnitude: bool | None)
         return bright
     variance = np.mean(noise.covariance(stack).sigma[live] ** 2)
     is_periodic = bounds.in_peaks(seen) > PERIODIC * variance
-    if is_periodic and floor.rise > FLAT and (between := _between_peaks(seen, fit, noise)):
+    if is_periodic and (between := _between_peaks(seen, fit, noise, floor)):
         return between
     if is_periodic and floor.rise > LEVEL:
         return bounds.white_noise(seen)

@@ -71,6 +71,13 @@ def test_white_noise_is_found_under_a_texture_that_fills_the_image(width, sigma)
     assert noise.is_measured and max(noise.lag_one) < 0.2
 
 
+@pytest.mark.parametrize("sigma", [0.15, 0.3, 0.6, 1])
+def test_a_texture_that_leaves_only_a_narrow_floor_is_not_taken_for_noise(sigma):
+    field = ndimage.gaussian_filter(white((96, 96), 1), 1.5)
+    noise = sv.estimate_noise(100 * field / field.std() + sigma * white(field.shape))
+    assert rms(noise.sigma) < 1.4 * sigma
+
+
 @pytest.mark.parametrize(
     "image", [np.full((9, 9), 3), np.tile(np.arange(30), (20, 1)), np.full((9, 9), np.nan)]
 )

@@ -136,6 +136,14 @@ def test_missing_values_in_a_magnitude_stay_and_spoil_no_others(marker, volumes)
     assert mse(result.image[seen], ECHOES[seen]) < 0.15 * mse(series[seen], ECHOES[seen])
 
 
+@pytest.mark.parametrize("fraction", [0.07, 0.2])
+def test_missing_values_that_differ_from_volume_to_volume(fraction):
+    series = noisy(CROP)
+    seen = np.random.default_rng(0).random(series.shape) > fraction
+    result = sv.denoise_series(np.where(seen, series, np.nan))
+    assert mse(result.image[seen], CROP[seen]) < 0.6 * mse(series[seen], CROP[seen])
+
+
 def test_counts_keep_their_mean():
     truth = CROP / 100 + 0.5
     counts = np.random.default_rng(0).poisson(truth)
