@@ -7,6 +7,7 @@ refutes it, white noise takes its place; or, if that cannot be measured, a level
 from dataclasses import replace
 
 import numpy as np
+from scipy import ndimage
 
 from svsure_lib._base import background
 from svsure_lib._base.arrays import lattice_step, rms
@@ -32,6 +33,9 @@ REFUTED = 0.55  # the σ that small filters allow ÷ the model's, below which th
 ALLOWED = 0.8  # the same ratio, above which they support it
 RISKY = 0.5  # the uncertainty at which σ² may well be twice too high, which would do harm
 DOUBTFUL = 0.4  # the uncertainty of photon noise, from which it may be anatomy's
+# Photon noise is not trusted if it raises σ so many times, and yet features wider than so many
+# pixels hold less than this fraction of the contrast.
+RAISED, SPOT_WIDTH, EXTENDED = 2.0, 5, 0.22
 BRIGHT = 0.4  # of the highest σ of photon noise: where a dark field's cells are measured
 WHITE = 1.22  # the most by which σ at half the highest frequency exceeds that at it, in such cells
 MISSED = 1.15  # the factor of σ by which a second estimate must differ, to replace the first
@@ -103,6 +107,16 @@ def _safe(stack: np.ndarray, guess: float) -> Noise:
     return Noise.unmeasured(SAFE * min(bounds.allowed(stack, Covariance.of(sigma)), 1) * sigma)
 
 
+def _unless_of_spots(stack: np.ndarray, level: np.ndarray, photons: Noise) -> Noise:
+    """Photon noise, unless only sharp spots are bright: one image cannot tell them from photons."""
+    live, opened = np.isfinite(stack), ndimage.grey_opening(level, (1, SPOT_WIDTH, SPOT_WIDTH))
+    wide, whole = (np.ptp(np.quantile(each[live], [0.5, 0.995])) for each in (opened, level))
+    quiet = np.quantile(photons.sigma[live], QUIET)
+    if wide < EXTENDED * whole and rms(photons.sigma[live]) > RAISED * quiet:
+        return _safe(stack, quiet / SAFE)
+    return photons
+
+
 def noise_of_slices(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> Noise:
     """The noise of the ``live`` pixels of a (slice, row, column) stack."""
     seen = np.where(live, stack.real, np.nan)
@@ -111,7 +125,7 @@ def noise_of_slices(stack: np.ndarray, live: np.ndarray, magnitude: bool | None)
     level, floor = background.local_mean(stack.real, live, (0, 1, 1)), Floor.of(stack.real, live)
     noise = fit.noise(level)
     if bright := _of_bright_pixels(seen, level, fit.power_law, noise):
-        return bright
+        return _unless_of_spots(seen, level, bright)
     variance = np.mean(noise.covariance(stack).sigma[live] ** 2)
     is_periodic = bounds.in_peaks(seen) > PERIODIC * variance
     if is_periodic and (between := _between_peaks(seen, fit, noise, floor)):
@@ -127,6 +141,6 @@ def noise_of_slices(stack: np.ndarray, live: np.ndarray, magnitude: bool | None)
         quiet = np.quantile(noise.sigma[live], QUIET) * fit.spectrum.noise_fraction**0.5
         return _safe(seen, quiet / SAFE if fit.is_measured else quiet)
     if isinstance(noise.law, Photon):  # few photons are too far from Gaussian for the filters' test
-        return noise
+        return _unless_of_spots(seen, level, noise)
     is_refuted = bounds.allowed(seen, noise.covariance(stack)) < REFUTED
     return bounds.white_noise(seen) if is_refuted else noise

@@ -95,6 +95,11 @@ def test_hidden_noise_is_called_unknown_and_no_harm_is_done(add, truth):
     assert "repeat" in result.risk.caveat and result.verdict == "could not tell"
 
 
+def test_spots_as_sharp_as_a_pixel_are_not_taken_for_photons():
+    for case in families.members(families.sharp_spots, range(12)):
+        assert case.error(sv.denoise(case.noisy).image) < NO_HARM * case.error(case.noisy)
+
+
 def test_the_verdict_and_the_gain_are_for_the_subject():
     noisy = B + 50 * white(B.shape)
     result, padded = sv.denoise(noisy), sv.denoise(np.pad(B, 40) + 50 * white((208, 208)))
