@@ -32,6 +32,7 @@ COUNT_SKEW = 0.6  # × one count ÷ σ: a little more than what photons give it
 # The most by which σ may exceed what the estimator for one image finds in the residual: if that may
 # hold anatomy or spots, and otherwise, since that estimator errs low on real scans.
 TOLERANCES, FEW_COMPONENTS = (1.15, 1.35), 2.5
+VAGUE = 0.7  # the uncertainty from which that estimator cannot refute a clean residual
 STILLEST = 0.3  # the fraction of the pixels from which a temporal spectrum is taken
 CUTOFFS = np.linspace(0.08, 0.5, 22)  # cycles a frame, of the bands that make such a spectrum
 FAINTEST_GAIN = 0.5  # of a temporal frequency. Weaker ones hold as much rounding as noise.
@@ -85,7 +86,7 @@ def _by_pca(
     skew = abs(skewness(smooth(residual[at], (0, 1, 1))[seen], 0)) - of_counts
     is_clean = fewest > FEW_COMPONENTS and skew < SKEWED
     agrees = TOLERANCES[int(is_clean)] * rms(shown.sigma[seen]) > 1
-    is_measured = agrees or (is_clean and not shown.is_measured)
+    is_measured = agrees or (is_clean and shown.uncertainty > VAGUE)
     return fit.noise(HIDDEN_SIGNAL * max(1 - fewest / len(data), 0) if is_measured else np.inf)
 
 

@@ -103,6 +103,12 @@ def test_finds_the_correlation_of_the_real_aorta(scans):
     assert 1.3 < np.median(noise.sigma) < 1.9
 
 
+@pytest.mark.parametrize("corner", [(96, 100), (80, 90), (110, 110), (175, 60)])
+def test_the_noise_of_a_crop_of_the_real_aorta_is_measured(scans, corner):
+    crop = aorta()[0][:, *map(slice, corner, np.add(corner, 61))]
+    assert estimate_cine_noise(crop).is_measured
+
+
 def test_a_spot_in_one_frame_is_kept():
     spot = np.zeros(TRUTH.shape)
     spot[5, 2:5, 2:5] = 6 * 8
