@@ -70,7 +70,8 @@ def _between_peaks(stack: np.ndarray, fit: PatchFit, found: Noise, floor: Floor)
     variances = fit.dct_variances()
     sigma = found.sigma * np.sqrt(np.quantile(variances, QUIET) / variances.mean())
     white = replace(found, sigma=sigma, correlation=Correlation.white(3))
-    is_lower = MISSED * rms(sigma[np.isfinite(stack)]) < floor.variance**0.5
+    margin = 1 if found.uncertainty < SURE_ENOUGH else MISSED
+    is_lower = margin * rms(sigma[np.isfinite(stack)]) < floor.variance**0.5
     is_allowed = bounds.allowed(stack, white.covariance(np.nan_to_num(stack))) > ALLOWED
     is_sure = found.uncertainty < (np.inf if floor.rise < LEVEL else RISKY)
     return white if is_lower and is_allowed and is_sure else None

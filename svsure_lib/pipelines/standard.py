@@ -88,7 +88,9 @@ class Standard:
     def scorer(self) -> Scorer:
         """It takes σ as exact."""
         count = int(np.clip(PROBED_PIXELS // self.image.size, 1, MOST_PROBES))
-        probes = Probes(self.image, self.noise, draw_seeds(count, 2), SINGLE_PRECISION_STEP)
+        # The step turns with the image's sign, so that its negative gets the same result.
+        step = np.copysign(SINGLE_PRECISION_STEP, self.image.real.sum())
+        probes = Probes(self.image, self.noise, draw_seeds(count, 2), float(step))
         return Scorer(probes, self.is_noisy)
 
     def restore(self, result: np.ndarray) -> np.ndarray:
