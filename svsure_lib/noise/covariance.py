@@ -63,6 +63,4 @@ class Covariance:
 
     def stacked(self) -> Self:
         """The covariance of a stack that holds this one image."""
-        return type(self)(
-            tuple((part[None], Correlation(each.table[None])) for part, each in self.terms)
-        )
+        return type(self)(tuple((part[None], each.stacked()) for part, each in self.terms))

@@ -79,8 +79,9 @@ def _by_pca(
     residual, left = pca.residuals(data, fit.variance() * live, fit.overlap)
     fit = replace(fit, residual=residual, left=left).with_map().with_correlation()
     fewest = np.quantile(fit.dof[fit.dof > 0], 0.1)
-    at = left.sum(axis=(1, 2, 3)).argmax(), *fullest(live, SAMPLED_VOXELS // 4)
-    seen, field = left[at] > 0, residual[at] / np.sqrt(fit.variance()[at] * left[at] + 1e-24)
+    index, box = left.sum(axis=(1, 2, 3)).argmax(), fullest(live, SAMPLED_VOXELS // 4)
+    at, variance = (index, *box), fit.variance(([index], *box))[0]
+    seen, field = left[at] > 0, residual[at] / np.sqrt(variance * left[at] + 1e-24)
     shown = noise_of_slices(field, seen, False)
     of_counts = COUNT_SKEW * fit.step / rms(residual[at][seen])
     skew = abs(skewness(smooth(residual[at], (0, 1, 1))[seen], 0)) - of_counts

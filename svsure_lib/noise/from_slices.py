@@ -134,7 +134,8 @@ def noise_of_slices(stack: np.ndarray, live: np.ndarray, magnitude: bool | None)
     if is_periodic and floor.rise > LEVEL:
         return bounds.white_noise(seen)
     is_texture = is_periodic or _is_texture(fit, variance, floor)
-    if floor.rise < (SLOPING if is_texture else FLAT * (noise.uncertainty > SURE_ENOUGH)):
+    is_doubted = is_texture or noise.uncertainty > SURE_ENOUGH
+    if is_doubted and floor.rise < (SLOPING if is_texture else FLAT):
         noise = floor.noise(stack.real, live, level, magnitude)
     elif is_texture or (floor.rise > STEEP and fit.spectrum.noise_fraction < LEAST_NOISE):
         return _safe(seen, floor.variance**0.5)

@@ -125,13 +125,7 @@ def denoise_cine(
 
     layout = Layout(like, 0, cycle.order, cycle.places)
     result = engine.run(
-        engine.Method(noise_of_cine, plan, True),
-        layout,
-        noise,
-        mask,
-        unbias,
-        magnitude,
-        denoisers,
+        engine.Method(noise_of_cine, plan, True), layout, noise, mask, unbias, magnitude, denoisers
     )
     std = np.sqrt(np.square(result.std).mean(axis=0))
     return DenoisedCine(**vars(result) | chosen | {"std": std}, times=cycle.times)

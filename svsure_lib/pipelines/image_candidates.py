@@ -43,10 +43,8 @@ def candidates(image: np.ndarray, noise: Covariance, spacing: np.ndarray) -> Out
     """
     first = thresholded(image, noise, BLOCK_SIDE)[None]
     side = min(round(WIENER_SIDE * noise.overlap**0.5), BLOCK_SIDE)
-    rule, size = (
-        partial(shrinkage.wiener, keep_mean=True),
-        block_size(image.shape, side, BLOCK_DEPTH),
-    )
+    rule = partial(shrinkage.wiener, keep_mean=True)
+    size = block_size(image.shape, side, BLOCK_DEPTH)
     second = in_blocks(rule, image[None], noise.stacked(), size, GRIDS, first)[0]
     pilot = with_lines(second, image, noise)
     coarse = krige_groups(image, noise, pilot, LARGE_PATCHES[image.ndim], spacing)
