@@ -9,7 +9,7 @@ Stacks are (..., row, column), with NaN where they are not to be looked at.
 import numpy as np
 from scipy import fft, ndimage, signal, special
 
-from svsure_lib._base.arrays import lattice_step
+from svsure_lib._base.arrays import lattice_step, rms
 from svsure_lib._base.smoothing import smooth
 
 from .correlation import Correlation
@@ -19,7 +19,7 @@ from .model import Noise
 
 # Each filter is also applied transposed.
 NEIGHBOURS, TWO_APART = np.array([[1, -1]]), np.array([[1, 0, -1]])
-CHEQUER, WIDE_CHEQUER = NEIGHBOURS.T * NEIGHBOURS, TWO_APART.T * TWO_APART
+CHEQUER = NEIGHBOURS.T * NEIGHBOURS
 BANDS = (0.12, 0.35, 1.0)  # the edges of two bands, in cycles a pixel
 FEWEST_VALUES, SAMPLED_VALUES = 12, 2**13  # of a filter: to say anything, and to say enough
 FIRST_QUANTILE, CLIP = 0.1, 2.0  # where σ-clipping starts, and how many σ it keeps
@@ -91,10 +91,14 @@ def in_peaks(stack: np.ndarray) -> float:
 def allowed(stack: np.ndarray, noise: Covariance) -> float:
     """The most by which this noise's σ could be multiplied, given all the small filters.
 
-    Pixels at the dark level do not count, since they may be equal for want of photons.
+    Only the pixels that hold most of its variance are tested. Those at the dark level may be equal
+    for want of photons, and those with a σ below one step may be equal by rounding.
     """
-    lit = noise.scaled(stack - np.nanmin(stack) > noise.sigma / 2)
-    return min(filter_bounds(stack, lit, NEIGHBOURS, TWO_APART, CHEQUER))
+    live = np.isfinite(stack)
+    is_strong = noise.sigma > max(rms(noise.sigma[live]) / 2, lattice_step(stack[live]))
+    is_lit = stack - np.nanmin(stack) > noise.sigma / 2
+    tested = noise.scaled(is_strong & is_lit)
+    return min(filter_bounds(stack, tested, NEIGHBOURS, TWO_APART, CHEQUER))
 
 
 def white_noise(stack: np.ndarray) -> Noise:

@@ -4,13 +4,10 @@ The fit is tested against the floor of the whole spectrum, and against small fil
 refutes it, white noise takes its place; or, if that cannot be measured, a level that is safe.
 """
 
-from dataclasses import replace
-
 import numpy as np
-from scipy import ndimage
 
 from svsure_lib._base import background
-from svsure_lib._base.arrays import lattice_step, rms
+from svsure_lib._base.arrays import lattice_step
 
 from . import bounds
 from .completing import SURE_ENOUGH
@@ -30,51 +27,25 @@ WIDESPREAD = 0.4  # of the patches' variance. With less, the skewness may be tha
 QUIET = 0.25  # the quantile of a σ map that stands for its background
 SAFE = 0.5  # of a σ that failed its test. Harm starts at 1.4 times the true one.
 REFUTED = 0.55  # the σ that small filters allow ÷ the model's, below which the model is wrong
-ALLOWED = 0.8  # the same ratio, above which they support it
-RISKY = 0.5  # the uncertainty at which σ² may well be twice too high, which would do harm
 DOUBTFUL = 0.4  # the uncertainty of photon noise, from which it may be anatomy's
-# Photon noise is not trusted if it raises σ so many times, and yet features wider than so many
-# pixels hold less than this fraction of the contrast.
-RAISED, SPOT_WIDTH, EXTENDED = 2.0, 5, 0.22
 BRIGHT = 0.4  # of the highest σ of photon noise: where a dark field's cells are measured
-WHITE = 1.22  # the most by which σ at half the highest frequency exceeds that at it, in such cells
-MISSED = 1.15  # the factor of σ by which a second estimate must differ, to replace the first
 
 
-def _of_bright_pixels(
-    stack: np.ndarray, level: np.ndarray, law: Photon | None, found: Noise
-) -> Noise | None:
-    """Photon noise from the cells of a dark field, if it is white there and more than was found.
+def _of_bright_pixels(stack: np.ndarray, level: np.ndarray, law: Photon) -> Noise:
+    """White photon noise, from the cells of a dark field.
 
     The quietest patches of such an image show only rounding, and the others lie across the edges
     of cells, where the noise changes too fast for them.
     """
-    live = np.isfinite(stack)
-    if not law or np.quantile(found.sigma[live], QUIET) >= lattice_step(stack[live]):
-        return None
     shape = law.sigma(level, np.ones(()))
     bright = np.where(shape > BRIGHT * np.quantile(shape, 0.995), stack, np.nan)
-    fine, coarse = bounds.filter_bounds(
-        bright, Covariance.of(shape), bounds.CHEQUER, bounds.WIDE_CHEQUER
+    (factor,) = bounds.filter_bounds(bright, Covariance.of(shape), bounds.CHEQUER)
+    return Noise(
+        np.nan_to_num(factor, posinf=0) * shape,
+        Correlation.white(3),
+        2 * LEAST_UNCERTAINTY,
+        law=law,
     )
-    if coarse < WHITE * fine and rms(fine * shape) > MISSED * rms(found.sigma):
-        return Noise(fine * shape, Correlation.white(3), 2 * LEAST_UNCERTAINTY, law=law)
-    return None
-
-
-def _between_peaks(stack: np.ndarray, fit: PatchFit, found: Noise, floor: Floor) -> Noise | None:
-    """White noise at the patches' weak frequencies, if that is a better guess than the floor.
-
-    A periodic pattern raises the other frequencies, and the anatomy's edges raise the floor.
-    """
-    variances = fit.dct_variances()
-    sigma = found.sigma * np.sqrt(np.quantile(variances, QUIET) / variances.mean())
-    white = replace(found, sigma=sigma, correlation=Correlation.white(3))
-    margin = 1 if found.uncertainty < SURE_ENOUGH else MISSED
-    is_lower = margin * rms(sigma[np.isfinite(stack)]) < floor.variance**0.5
-    is_allowed = bounds.allowed(stack, white.covariance(np.nan_to_num(stack))) > ALLOWED
-    is_sure = found.uncertainty < (np.inf if floor.rise < LEVEL else RISKY)
-    return white if is_lower and is_allowed and is_sure else None
 
 
 def _is_texture(fit: PatchFit, variance: float, floor: Floor) -> bool:
@@ -108,14 +79,10 @@ def _safe(stack: np.ndarray, guess: float) -> Noise:
     return Noise.unmeasured(SAFE * min(bounds.allowed(stack, Covariance.of(sigma)), 1) * sigma)
 
 
-def _unless_of_spots(stack: np.ndarray, level: np.ndarray, photons: Noise) -> Noise:
-    """Photon noise, unless only sharp spots are bright: one image cannot tell them from photons."""
-    live, opened = np.isfinite(stack), ndimage.grey_opening(level, (1, SPOT_WIDTH, SPOT_WIDTH))
-    wide, whole = (np.ptp(np.quantile(each[live], [0.5, 0.995])) for each in (opened, level))
-    quiet = np.quantile(photons.sigma[live], QUIET)
-    if wide < EXTENDED * whole and rms(photons.sigma[live]) > RAISED * quiet:
-        return _safe(stack, quiet / SAFE)
-    return photons
+def _tested(stack: np.ndarray, noise: Noise) -> Noise:
+    """This noise, unless small filters respond far less than it would make them."""
+    is_refuted = bounds.allowed(stack, noise.covariance(np.nan_to_num(stack))) < REFUTED
+    return bounds.white_noise(stack) if is_refuted else noise
 
 
 def noise_of_slices(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> Noise:
@@ -125,12 +92,10 @@ def noise_of_slices(stack: np.ndarray, live: np.ndarray, magnitude: bool | None)
         return bounds.white_noise(seen)
     level, floor = background.local_mean(stack.real, live, (0, 1, 1)), Floor.of(stack.real, live)
     noise = fit.noise(level)
-    if bright := _of_bright_pixels(seen, level, fit.power_law, noise):
-        return _unless_of_spots(seen, level, bright)
+    if fit.power_law and np.quantile(noise.sigma[live], QUIET) < lattice_step(stack[live]):
+        return _tested(seen, _of_bright_pixels(seen, level, fit.power_law))
     variance = np.mean(noise.covariance(stack).sigma[live] ** 2)
     is_periodic = bounds.in_peaks(seen) > PERIODIC * variance
-    if is_periodic and (between := _between_peaks(seen, fit, noise, floor)):
-        return between
     if is_periodic and floor.rise > LEVEL:
         return bounds.white_noise(seen)
     is_texture = is_periodic or _is_texture(fit, variance, floor)
@@ -142,7 +107,4 @@ def noise_of_slices(stack: np.ndarray, live: np.ndarray, magnitude: bool | None)
     elif not fit.is_measured or _follows_anatomy(fit, floor):
         quiet = np.quantile(noise.sigma[live], QUIET) * fit.spectrum.noise_fraction**0.5
         return _safe(seen, quiet / SAFE if fit.is_measured else quiet)
-    if isinstance(noise.law, Photon):  # few photons are too far from Gaussian for the filters' test
-        return _unless_of_spots(seen, level, noise)
-    is_refuted = bounds.allowed(seen, noise.covariance(stack)) < REFUTED
-    return bounds.white_noise(seen) if is_refuted else noise
+    return _tested(seen, noise)
