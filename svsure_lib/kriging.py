@@ -91,7 +91,8 @@ def weights(
     identity = np.eye(len(times))
     process = GaussianProcess(kernel(times, times, length, period) + nugget * identity, identity)
     simple, explained = process.predict(kernel(times, at, length, period))
-    to_mean, missing = process.predict(np.ones(len(times)))[0], 1 - simple.sum(axis=1)
+    to_mean = process.predict(np.ones(len(times)))[0]
+    missing = 1 - simple.sum(axis=1)
     variance = 1 - np.sum(explained**2, axis=0) + missing**2 / to_mean.sum()
     return simple + np.outer(missing, to_mean / to_mean.sum()), np.clip(variance, 0, None)
 

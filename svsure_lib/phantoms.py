@@ -127,7 +127,9 @@ def inflow(times: np.ndarray, period: float = 0.8) -> np.ndarray:
     >>> print(f"{sv.phantoms.inflow(np.arange(80) / 100).mean() * 0.8:.0f} mL")
     70 mL
     """
-    volume, lasting, since = 70, 0.3, np.mod(times, period)
+    volume = 70
+    lasting = 0.3
+    since = np.mod(times, period)
     return 2 * volume / lasting * np.sin(np.pi * since / lasting) ** 2 * (since < lasting)
 
 
@@ -194,7 +196,8 @@ def pulsatile_flow(
     def pixels(profile: np.ndarray, factor: np.ndarray | float = 1) -> np.ndarray:
         return (profile[where] * factor).reshape(40, fine, 40, fine).mean(axis=(1, 3))
 
-    omegas, tilt = 2 * np.pi * np.arange(len(PRESSURES)), 1 + skew * columns / radius
+    omegas = 2 * np.pi * np.arange(len(PRESSURES))
+    tilt = 1 + skew * columns / radius
     shapes = [pixels(womersley(distances, radius, omega, viscosity), tilt) for omega in omegas]
     harmonics = PRESSURES * np.exp(1j * np.outer(np.arange(frames) / frames, omegas))
     lumen = pixels(np.clip(0.5 + (radius - distances) * fine / 0.3, 0, 1))

@@ -72,7 +72,8 @@ def decompose(frames: ArrayLike) -> POD:
     snapshots = (values - mean).reshape(len(values), -1)
     eigenvalues, components = time_basis(snapshots)
     kept = eigenvalues > 1e-12 * eigenvalues[0]
-    singular, components = np.sqrt(eigenvalues[kept]), components[:, kept]
+    singular = np.sqrt(eigenvalues[kept])
+    components = components[:, kept]
     peaks = components[np.abs(components).argmax(axis=0), np.arange(len(singular))]
     components = components * np.sign(peaks)  # an eigenvector's sign depends on the machine
     modes = ((components / singular).T @ snapshots).reshape(len(singular), *mean.shape)

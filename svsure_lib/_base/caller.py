@@ -5,7 +5,9 @@ import warnings
 
 
 def warn(message: str, category: type[Warning]) -> None:
-    frame, level = inspect.currentframe(), 1
+    frame = inspect.currentframe()
+    level = 1
     while frame and frame.f_globals["__name__"].partition(".")[0] == "svsure_lib":
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level += 1
     warnings.warn(message, category, stacklevel=level)

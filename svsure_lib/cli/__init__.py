@@ -151,7 +151,8 @@ def _run(options: argparse.Namespace, signals: list[int]) -> int:
     from .job import Job
 
     settings = vars(options)
-    sources, output = settings.pop("sources"), settings.pop("output")
+    sources = settings.pop("sources")
+    output = settings.pop("output")
     job = Job(source=sources[0], output=Path(output), **settings)
     if len(sources) > 1:
         return run_batch(job, sources, signals)

@@ -30,7 +30,8 @@ def into_folder(job: Job, stem: str | None = None) -> Job:
 
 def output_ending(source: Path) -> str:
     """The ending of the source, or if that cannot be written, the nearest that can."""
-    kind, own = format_of(source), ending(source)
+    kind = format_of(source)
+    own = ending(source)
     if own in OUTPUT_ENDINGS and ENDINGS[own] == kind:
         return own
     return ".tif" if kind in ("tiff", "png") else ".nii.gz"

@@ -40,7 +40,8 @@ def denoise_file(job: Job) -> tuple[list[Denoised], list[Path]]:
     check_outputs(job)
     scan = _checked_scan(job)
     sidecars_to_write(job, scan)  # to refuse before the work
-    parts, masks = split(job, scan, scan.data), _masks(job, scan)
+    parts = split(job, scan, scan.data)
+    masks = _masks(job, scan)
     try:
         noises, noise_source = noises_of(job, scan, parts, masks)
         results = denoise_parts(job, scan, parts, masks, noises)
@@ -88,7 +89,8 @@ def _page(
 ) -> str:
     from svsure_lib.report.html import render  # Matplotlib is slow to import
 
-    is_nifti, spacing = scan.format == "nifti", scan.voxel_size
+    is_nifti = scan.format == "nifti"
+    spacing = scan.voxel_size
     if job.is_cine and spacing:
         spacing = spacing[:2] if is_nifti else spacing[-2:]
     is_joint = any(isinstance(result, DenoisedVolume) for result in results)

@@ -77,10 +77,13 @@ def denoise_parts(
 
     def one(index: int) -> Denoised:
         """A slice or a channel, with any bias still in it."""
-        values, mask, noise = parts[index], masks[index], noises[index]
+        values = parts[index]
+        mask = masks[index]
+        noise = noises[index]
         call: Any = partial(denoise_series if is_joint else denoise, spacing=scan.voxel_size)
         if is_joint:
-            values, mask = np.stack(parts[index::count]), np.stack(masks[index::count])
+            values = np.stack(parts[index::count])
+            mask = np.stack(masks[index::count])
             noise = None if noise is None else _of_all(noises[index::count], values)
         elif job.is_cine:
             call = partial(denoise_cine, **cycle_of(scan, index, job.period))

@@ -51,7 +51,8 @@ def in_blocks(
     pilot
         A first estimate of the stack, for a rule that needs one.
     """
-    shape, space = stack.shape[1:], range(1, stack.ndim)
+    shape = stack.shape[1:]
+    space = range(1, stack.ndim)
     sides = np.minimum(size, shape)
     basis = dct.basis(sides.tolist()).astype("f4")
     spectra = np.array(
@@ -70,8 +71,10 @@ def in_blocks(
         axes = zip(offset, shape, sides, strict=True)
         starts = [np.unique(np.arange(-k, n, side).clip(0, n - side)) for k, n, side in axes]
         corners = np.ravel_multi_index(np.ix_(*starts), shape).ravel()
-        index, parts = corners[:, None] + within, variances[..., corners + centre].clip(1e-10)
-        sigma, mix = np.sqrt(parts.sum(axis=0))[..., None], parts.sum(axis=1)
+        index = corners[:, None] + within
+        parts = variances[..., corners + centre].clip(1e-10)
+        sigma = np.sqrt(parts.sum(axis=0))[..., None]
+        mix = parts.sum(axis=1)
         cut = [(each.take(index, axis=1) @ basis.T / sigma).swapaxes(0, 1) for each in inputs]
         shrunk, weight = rule(cut[0], cut[-1], ((mix / mix.sum(axis=0)).T @ spectra)[:, None])
         blocks = (shrunk.swapaxes(0, 1) * (sigma * weight[:, None])) @ basis
@@ -81,7 +84,8 @@ def in_blocks(
         return blocks.reshape(len(stack), -1).take(source, axis=1), weight[source // len(within)]
 
     offsets = np.outer(range(grids), LATTICE[: len(shape)]) % grids * sides // grids
-    total, weights = np.zeros_like(inputs[0]), np.zeros_like(inputs[0][0])
+    total = np.zeros_like(inputs[0])
+    weights = np.zeros_like(inputs[0][0])
     for weighted, weight in in_order(on_grid, np.unique(offsets * (sides < shape), axis=0)):
         total += weighted
         weights += weight

@@ -52,10 +52,12 @@ def _features(
     guide: np.ndarray, size: np.ndarray, places: np.ndarray, sigmas: np.ndarray
 ) -> np.ndarray:
     """A column for each patch of the ``guide``: its pixels, its place and its σ."""
-    count, shape = size.prod(), guide.shape - size + 1
+    count = size.prod()
+    shape = guide.shape - size + 1
     features = np.empty((count + guide.ndim + 1, len(sigmas)), "f4")
     features[:count].reshape(*size, *shape)[...] = sliding_window_view(guide, tuple(shape))
-    features[count:-1], features[-1] = PER_PIXEL * places, PER_LOG_SIGMA * np.log(sigmas)
+    features[count:-1] = PER_PIXEL * places
+    features[-1] = PER_LOG_SIGMA * np.log(sigmas)
     features[count:] *= sigmas.mean() * count**0.5
     return features
 
@@ -68,7 +70,8 @@ def _nearest(features: np.ndarray, first: np.ndarray, count: int) -> tuple[np.nd
     distances += squares[first, None]
     # Positive floats sort as their bits do. With the column in the lowest bits, a partition in
     # place does the work of argpartition in a third of the time.
-    keys, columns = distances.view("i4"), 2 ** len(squares).bit_length() - 1
+    keys = distances.view("i4")
+    columns = 2 ** len(squares).bit_length() - 1
     keys &= ~columns
     keys |= np.arange(len(squares), dtype="i4")
     count = min(count, len(squares) - 1)
@@ -91,9 +94,12 @@ def krige_groups(
     Each pixel is then the average over all patches that hold it, favouring the simplest groups.
     """
     size = np.minimum(image.shape, grouping.side)
-    corners, within = image.shape - size + 1, np.indices(tuple(size)).reshape(image.ndim, -1)
-    image, pilot = image.astype("f4", copy=False), pilot.astype("f4", copy=False)
-    identity, sigma = np.eye(size.prod(), dtype="f4"), noise.sigma.astype("f4") + 1e-6
+    corners = image.shape - size + 1
+    within = np.indices(tuple(size)).reshape(image.ndim, -1)
+    image = image.astype("f4", copy=False)
+    pilot = pilot.astype("f4", copy=False)
+    identity = np.eye(size.prod(), dtype="f4")
+    sigma = noise.sigma.astype("f4") + 1e-6
     terms = [
         (np.sqrt(part * sigma, dtype="f4"), each.between(within.T).astype("f4"))
         for part, each in noise.terms
@@ -110,7 +116,8 @@ def krige_groups(
         noisy, guide = (np.subtract(each[box], level, order="C") for each in (image, pilot))
         places = np.indices(shape).reshape(image.ndim, -1)
         strides = np.array(guide.strides) // guide.itemsize
-        corner, offsets = strides @ places, strides @ within
+        corner = strides @ places
+        offsets = strides @ within
         first = np.ravel_multi_index(np.ix_(*map(np.subtract, starts, low)), shape).ravel()
 
         centres = sigma[box].take(corner + offsets[len(offsets) // 2])
@@ -119,7 +126,8 @@ def krige_groups(
 
         pixels = corner[members][..., None] + offsets  # (group, member, pixel)
         fractions = (weights / weights.sum(axis=1, keepdims=True))[:, None]
-        deviations, patches = guide.take(pixels), noisy.take(pixels)
+        deviations = guide.take(pixels)
+        patches = noisy.take(pixels)
         mean = fractions @ deviations
         deviations -= mean
         prior = (deviations * (LOST_DETAIL * fractions.mT)).mT @ deviations
@@ -137,7 +145,8 @@ def krige_groups(
             np.add.at(into.ravel(), pixels.ravel(), each.ravel())
         return box, total + level * weight, weight
 
-    total, weight = PILOT_WEIGHT * pilot.astype(float), np.full(image.shape, PILOT_WEIGHT)
+    total = PILOT_WEIGHT * pilot.astype(float)
+    weight = np.full(image.shape, PILOT_WEIGHT)
     for box, more, its_weight in in_order(krige_tile, _tiles(corners, grouping.stride)):
         total[box] += more
         weight[box] += its_weight

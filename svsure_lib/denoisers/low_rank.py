@@ -36,7 +36,8 @@ class Modes:
     @classmethod
     def of(cls, components: np.ndarray, of_image: np.ndarray | float, noise: Covariance) -> Self:
         """From orthonormal (image, mode) ``components`` of a sequence that was ``whitened``."""
-        count, space = len(components), range(1, noise.sigma.ndim)
+        count = len(components)
+        space = range(1, noise.sigma.ndim)
         between_images = linalg.toeplitz(np.pad(noise.terms[0][1][0], (0, count))[:count])
         along_each = np.maximum(np.sum(components * (between_images @ components), axis=0), 1e-4)
         analysis = (components / of_image).T.astype("f4")

@@ -29,11 +29,14 @@ def track(frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         still = warp(frames, shifts, order=1) if turn else frames
         reference = still.mean(axis=0)
         down, across = np.gradient(reference)
-        a, b, c = pool(down * down), pool(down * across), pool(across * across)
+        a = pool(down * down)
+        b = pool(down * across)
+        c = pool(across * across)
         a, c = (term + 0.01 * (a + c).mean() + 1e-6 for term in (a, c))  # flat areas stay put
         # The mismatch that each frame would have with no shift, so that the fit is of the total.
         mismatch = reference - still + down * shifts[:, 0] + across * shifts[:, 1]
-        p, q = pool(down * mismatch), pool(across * mismatch)
+        p = pool(down * mismatch)
+        q = pool(across * mismatch)
         shifts = np.stack([c * p - b * q, a * q - b * p], axis=1) / (a * c - b * b)
     back = -np.stack([warp(shifts[:, axis], -shifts, order=1) for axis in (0, 1)], axis=1)
     return shifts, back

@@ -71,7 +71,8 @@ def regularize(
         raise ValueError(f"the image must be 2-D or 3-D, but its shape is {values.shape}")
     if not (0 < lam < np.inf and theta > 0):
         raise ValueError(f"lam must be positive and finite and theta positive, not {lam}, {theta}")
-    deviation, sizes = as_sigma(sigma, image), as_spacing(spacing, values.ndim)
+    deviation = as_sigma(sigma, image)
+    sizes = as_spacing(spacing, values.ndim)
     guess = values if start is None else as_float(fit_to(start, image, "start"), "start")
     result, unsettled = steady_state(values, lam, deviation, theta, sizes, guess)
     if unsettled:
@@ -98,10 +99,12 @@ def steady_state(
             for part in (np.real, np.imag)
         )
         return real + 1j * imaginary, max(some, more)
-    level, contrast = rms(sigma), float(image.std())
+    level = rms(sigma)
+    contrast = float(image.std())
     if level == 0 or contrast == 0:
         return image.copy(), 0
-    length, offset = spacing.min(), image.mean()
+    length = spacing.min()
+    offset = image.mean()
     # The default σ = 1 says nothing about an image whose values are much smaller than that,
     # and it asks for more digits than there are of one whose values are vastly larger.
     unit = np.clip(level, contrast * 1e-6, contrast / 4)

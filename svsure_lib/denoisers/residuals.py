@@ -37,7 +37,8 @@ def with_lines(result: np.ndarray, noisy: np.ndarray, noise: Covariance) -> np.n
 
     DCT blocks lose a thin line that is not along an axis. There are 8 directions in 2-D, 13 in 3-D.
     """
-    longest, along = 2 if result.ndim == 2 else 1, np.arange(LINE_LENGTH) - LINE_LENGTH // 2
+    longest = 2 if result.ndim == 2 else 1
+    along = np.arange(LINE_LENGTH) - LINE_LENGTH // 2
     for end in itertools.product(range(-longest, longest + 1), repeat=result.ndim):
         if end > (0,) * result.ndim and longest in np.abs(end):
             line = np.zeros([LINE_LENGTH] * result.ndim)

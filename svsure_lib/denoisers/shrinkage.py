@@ -71,7 +71,8 @@ def local_pca(noisy: np.ndarray, pilot: np.ndarray, spectrum: np.ndarray, remove
     """
     left = spectrum / (spectrum + FAINTEST_POWER)
     eigenvalues, components = np.linalg.eigh(noisy / (spectrum + FAINTEST_POWER) @ noisy.mT)
-    total, count = left.sum(axis=-1), noisy.shape[1] - removed
+    total = left.sum(axis=-1)
+    count = noisy.shape[1] - removed
     aspect = count * np.sum(left**2, -1) / total**2
     root = 1 + np.sqrt(aspect)
     edge = root**2 + np.sqrt(aspect) * (root**2 / count) ** (2 / 3)

@@ -24,11 +24,13 @@ class Grid:
     """
 
     def __init__(self, size: np.ndarray, spacing: np.ndarray, fidelity: float):
-        self.shape, (i, j) = size + 2, np.tri(len(size)).nonzero()
+        self.shape = size + 2
+        i, j = np.tri(len(size)).nonzero()
         # Moving between grids takes three axes, so a 2-D image is one slice.
         self.fields = np.zeros((2 + len(i), *(1, *self.shape)[-3:]), np.float32)
         self.system = self.fields.reshape(len(self.fields), -1)
-        self.step, self.spare = np.zeros_like(self.fields[0]), np.zeros_like(self.system[0])
+        self.step = np.zeros_like(self.fields[0])
+        self.spare = np.zeros_like(self.system[0])
         self.strides = tuple(np.uint64(n // 4) for n in self.step.strides[-len(size) :])
         self.coarser = None
         finest = spacing[size > 1].min(initial=np.inf)
@@ -63,14 +65,17 @@ def solve(
     every pixel. Returns u, and the number of pixels at which that is still untrue.
     """
     grid = Grid(np.array(image.shape), spacing, fidelity.min())
-    padded, inside = np.empty((3, *grid.shape)), (slice(1, -1),) * image.ndim
+    padded = np.empty((3, *grid.shape))
+    inside = (slice(1, -1),) * image.ndim
     padded[:, *inside] = start, image, fidelity
     u, target, weights = flat = padded.reshape(3, -1)
     for each in flat:
         stencils.mirror(each, grid.strides)
     grid.system[FIDELITY] = weights
-    sharpness, scales = 0.5 / theta / theta, tuple(1 / spacing)
-    history, mixed = np.zeros((2, 2, u.size), np.float32), 0
+    sharpness = 0.5 / theta / theta
+    scales = tuple(1 / spacing)
+    history = np.zeros((2, 2, u.size), np.float32)
+    mixed = 0
     for turn in count():
         stencils.linearise(
             u, target, weights, sharpness, scales, grid.strides, grid.system, grid.spare

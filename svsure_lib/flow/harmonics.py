@@ -25,7 +25,8 @@ class Harmonics:
     """
 
     def __init__(self, sigma: np.ndarray, correlation: Correlation) -> None:
-        self.count, typical = len(sigma), np.sqrt(np.mean(sigma**2, axis=0))
+        self.count = len(sigma)
+        typical = np.sqrt(np.mean(sigma**2, axis=0))
         self.sigma = np.where(typical > 0, typical, typical.max())  # a blanked pixel is not exact
         impulse = signal.unit_impulse(sigma.shape)
         spectrum = np.abs(fft.fftn(correlation.correlate(impulse))) ** 2

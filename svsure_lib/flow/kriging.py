@@ -68,7 +68,8 @@ class Flow:
 def _fractions(lumen: Lumen | ArrayLike, frames: Image) -> np.ndarray:
     """The (time, row, column) fraction of each pixel that is inside the vessel."""
     if isinstance(lumen, Lumen):
-        lumen, like = lumen.fractions(frames.shape[1:]), frames
+        lumen = lumen.fractions(frames.shape[1:])
+        like = frames
     else:
         like = frames[0]
     found = as_float(fit_to(lumen, like, "the lumen"), "the lumen")
@@ -160,14 +161,16 @@ def krige_flow(
     if not 0 < period < np.inf:
         raise ValueError(f"period must be positive, in seconds, not {period}")
     like = frames if is_labelled(frames) else values
-    fractions, sizes = _fractions(lumen, like), as_pixel(spacing)
+    fractions = _fractions(lumen, like)
+    sizes = as_pixel(spacing)
     inside: np.ndarray = np.any(fractions, axis=0)
     with one_blas_thread():
         known = _complete(noise, like, values)
         harmonics = Harmonics(known.sigma, known.correlation or Correlation.white(3))
         with_wall = partial(Model, fractions.mean(axis=0), sizes, harmonics, values, period)
         model = with_wall(0)
-        (given, stderrs), (free, free_stderrs) = model.identify(WALL_STDERR), model.identify(1.0)
+        given, stderrs = model.identify(WALL_STDERR)
+        free, free_stderrs = model.identify(1.0)
         shift = free[2] if abs(free[2]) > max(MISPLACED, SIGNIFICANT * free_stderrs[2]) else 0
         if shift:  # the model is linear in the shift, which will do only near the right wall
             model = with_wall(shift)
@@ -181,7 +184,8 @@ def krige_flow(
         lost = np.average(values - image, (1, 2), fractions, keepdims=True)
         image += lost * (fractions > 0)
     unexplained, total = (np.sum(fractions * each**2) for each in (image - physics, image))
-    discrepancy, viscosity = float(np.sqrt(unexplained / (total or 1))), float(np.exp(given[0]))
+    discrepancy = float(np.sqrt(unexplained / (total or 1)))
+    viscosity = float(np.exp(given[0]))
     caveat = _caveat(discrepancy, shift, stderrs[0])
     return Flow(
         with_labels(image, frames),

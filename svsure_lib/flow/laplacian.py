@@ -26,7 +26,8 @@ def minus_laplacian(height: np.ndarray, steps: np.ndarray) -> sparse.csc_array:
     """
     height = np.pad(height, 1, constant_values=-1)
     inside = height > 0
-    index, own = np.cumsum(inside).reshape(height.shape) - 1, height[inside]
+    index = np.cumsum(inside).reshape(height.shape) - 1
+    own = height[inside]
     matrix = sparse.csc_array((len(own), len(own)))
     for axis, shift in (0, 1), (0, -1), (1, 1), (1, -1):
         other, neighbour = (np.roll(each, shift, axis)[inside] for each in (height, index))
@@ -78,7 +79,8 @@ class Section:
         # Midway, in ratio, between the rates of the whole lumen and of one pixel.
         shift = 10 / (np.sqrt(self.fractions.sum()) * self.spacing.prod())
         shifted = sparse.csc_array(matrix + shift * sparse.eye_array(matrix.shape[0]))
-        solve, basis = splu(shifted, "MMD_AT_PLUS_A").solve, np.zeros((DIRECTIONS, matrix.shape[0]))
+        solve = splu(shifted, "MMD_AT_PLUS_A").solve
+        basis = np.zeros((DIRECTIONS, matrix.shape[0]))
         vector = np.ones(matrix.shape[0])
         for row in basis:
             vector = solve(vector)
@@ -86,7 +88,8 @@ class Section:
                 vector -= basis @ vector @ basis
             row[:] = vector = vector / np.linalg.norm(vector)
         rates, turn = linalg.eigh(basis @ (matrix @ basis.T))
-        modes, shapes = turn.T @ basis, np.zeros((DIRECTIONS, *height.shape))
+        modes = turn.T @ basis
+        shapes = np.zeros((DIRECTIONS, *height.shape))
         shapes[:, height > 0] = modes * modes.sum(axis=1, keepdims=True)
         return rates, shapes
 

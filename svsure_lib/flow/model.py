@@ -69,7 +69,8 @@ class Model:
 
     def _mixes(self, values: np.ndarray) -> np.ndarray:
         """How much of each image φ holds, for each harmonic."""
-        viscosity, shift = np.exp(values[0]), values[2] / WALL_STEP
+        viscosity = np.exp(values[0])
+        shift = values[2] / WALL_STEP
         given, moved = (
             1 / np.add.outer(1j * self.omegas, viscosity * rates)
             for rates in (self.rates, self.moved_rates)

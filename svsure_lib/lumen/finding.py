@@ -64,7 +64,8 @@ def _best_paths(scores: np.ndarray) -> np.ndarray:
     Dynamic programming goes round three times, so that the middle lap forgets both ends.
     """
     sources = np.clip(np.arange(len(RADII))[:, None] + TURNS, 0, len(RADII) - 1)
-    totals, choices = scores[:, 0], []
+    totals = scores[:, 0]
+    choices = []
     for along_ray in np.tile(scores, (3, 1)).swapaxes(0, 1):
         options = totals[:, sources] - BENDING
         choices.append(options.argmax(axis=2))
@@ -89,7 +90,8 @@ def _nearest_edge(gradient: np.ndarray, noise: float, seed: complex) -> np.ndarr
         for radii in paths[HELD_BACK * paths.max(axis=1) < REACHES]:
             outline = seed + RAYS * radii
             along = _slopes(gradient, outline, sign * normals_of(outline))
-            slope, chance = np.median(along), ABOVE_NOISE * noise * (1 + SHORT / radii.mean())
+            slope = np.median(along)
+            chance = ABOVE_NOISE * noise * (1 + SHORT / radii.mean())
             if slope > chance and is_closed(outline, along):
                 edges.append((slope, radii))
     if not edges:
@@ -109,7 +111,8 @@ def _followed(
         outlines = centres[:, None, None] + np.outer(scales, spokes)
         scores = _slopes(gradient, outlines, directions).sum(axis=2)
         shift, size = np.unravel_index(scores.argmax(), scores.shape)
-        centre, spokes = complex(centres[shift]), scales[size] * spokes
+        centre = complex(centres[shift])
+        spokes = scales[size] * spokes
     return centre + spokes
 
 
@@ -123,24 +126,24 @@ def first_outlines(frames: np.ndarray, seed: complex) -> np.ndarray:
         ndimage.gaussian_filter(frames, SMOOTHING, order, mode="nearest", axes=(1, 2))
         for order in ((1, 0), (0, 1))
     )
-    gradients, count = down + 1j * across, (len(frames) + 2) // 3
+    gradients = down + 1j * across
+    count = (len(frames) + 2) // 3
     is_near = np.abs(places_of(frames) - seed) < NEARBY
     nearby = np.hstack([down[:, is_near], across[:, is_near]])
     unlike = spatial.distance.cdist(nearby, nearby)
     typical = np.sort(unlike)[:, :count].sum(axis=1).argmin()
     calm = np.sort(np.argsort(unlike[typical])[:count])
     first, second = (nearby[half].mean(axis=0) for half in np.array_split(calm, 2))
-    gradient, noise = (
-        gradients[calm].mean(axis=0),
-        np.median(np.abs(first - second)) / MAD_OF_HALVES,
-    )
+    gradient = gradients[calm].mean(axis=0)
+    noise = np.median(np.abs(first - second)) / MAD_OF_HALVES
     # From its middle the rays meet the edge squarely, and may find a nearer one.
     for _ in range(2):
         outline = _nearest_edge(gradient, noise, seed)
         seed = complex(np.average(outline, weights=np.abs(outline - np.roll(outline, 1))))
     normals = normals_of(outline)
     directions = normals * np.sign(_slopes(gradient, outline, normals).sum())
-    outlines, spokes = np.tile(outline, (len(frames), 1)), outline - outline.mean()
+    outlines = np.tile(outline, (len(frames), 1))
+    spokes = outline - outline.mean()
     for order in range(typical, len(frames)), range(typical, -1, -1):
         last = outline
         for frame in order:

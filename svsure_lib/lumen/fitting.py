@@ -83,7 +83,8 @@ class Fit:
 
     def holding(self, name: str, length: float) -> Self:
         """With one of the lengths fixed, all round the vessel and in every frame."""
-        is_held, held = self.model.names == name, np.log(length) * self.model.mean_of(name)
+        is_held = self.model.names == name
+        held = np.log(length) * self.model.mean_of(name)
         return replace(
             self,
             parameters=np.where(is_held, held, self.parameters),
@@ -179,7 +180,8 @@ class Posterior:
         The harmonics of a field have one variance between them, and its mean has another.
         """
         fit = self.fit
-        model, change = fit.model, self.best - fit.parameters
+        model = fit.model
+        change = self.best - fit.parameters
         longest = [STEPS.get(name, np.inf) for name in model.names]
         change /= np.maximum(np.abs(change / longest).max(axis=1, keepdims=True), 1)
         is_mean = model.harmonics == 0
@@ -215,7 +217,8 @@ class Posterior:
 
     def size_covariances(self) -> tuple[np.ndarray, np.ndarray]:
         """Of the errors in log radius: each frame's own, and those common to the frames."""
-        stderrs, rho = np.sqrt(self.own[:, 0, 0]), self.fit.lag_one
+        stderrs = np.sqrt(self.own[:, 0, 0])
+        rho = self.fit.lag_one
         lags = linalg.toeplitz(np.r_[1, rho, 0 * stderrs[2:]])
         links = (self.design[:, :, None] * self.follows[:, None, 0]).reshape(len(lags), -1)
         return (

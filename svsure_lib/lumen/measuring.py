@@ -108,7 +108,8 @@ def _confirm(found: Posterior, outline: np.ndarray) -> None:
     fit = found.fit
     if not np.all((outline > -0.5) & (outline < np.subtract(fit.frames.shape[1:], 0.5))):
         raise NoVesselError("it leaves the image")
-    points, aside = outline @ [1, 1j], ASIDE * max(fit.typical("blur"), 1)
+    points = outline @ [1, 1j]
+    aside = ASIDE * max(fit.typical("blur"), 1)
     steps = beside(fit.frames, points, aside) - beside(fit.frames, points, -aside)
     steps *= np.sign(np.median(steps))
     faults = {
@@ -128,7 +129,8 @@ def as_pixel(spacing: ArrayLike) -> np.ndarray:
 
 
 def _checked(frames: Image, centre: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    shape, point = np.shape(frames), as_float(centre, "the centre")
+    shape = np.shape(frames)
+    point = as_float(centre, "the centre")
     if len(shape) != 3 or not FEWEST_FRAMES <= shape[0] <= MOST_FRAMES:
         raise ValueError(f"a cine is (time, row, column) with 4 to 500 frames, not shape {shape}")
     if point.shape != (2,) or not np.all((point >= 0) & (point <= np.subtract(shape[1:], 1))):
@@ -177,16 +179,19 @@ def measure_lumen(frames: Image, centre: ArrayLike, *, spacing: ArrayLike) -> Lu
     """
     values, point = _checked(frames, centre)
     sizes = as_pixel(spacing)
-    pixel, corner = sizes / np.sqrt(sizes.prod()), np.maximum(point - VIEW, 0).astype(int)
+    pixel = sizes / np.sqrt(sizes.prod())
+    corner = np.maximum(point - VIEW, 0).astype(int)
     view = values[:, *map(slice, corner, corner + 2 * VIEW)]
     found = _fitted(first_fit(view, first_outlines(view, complex(*point - corner)), pixel))
-    fit, (own, common) = found.fit, found.size_covariances()
+    fit = found.fit
+    own, common = found.size_covariances()
     # A Gaussian blur s takes an area of πs² from any closed edge. A cut in k-space takes none.
     lost = fit.typical("blur") ** 2 * np.clip(1 - fit.typical("ringing"), 0, 1)
     radii = np.sqrt(fit.model.field("radius", found.best) ** 2 + lost)
     measured = np.pi * np.mean(radii**2, axis=1)
     curve, covariance = krige_curve(np.log(measured), 4 * own)
-    area, strain = np.exp(curve), float(np.expm1(np.ptp(curve)))
+    area = np.exp(curve)
+    strain = float(np.expm1(np.ptp(curve)))
     stderr = (1 + strain) * range_stderr(curve, covariance + 4 * common)
     points = fit.model.centre(found.best) + RAYS * radii * np.sqrt(area / measured)[:, None]
     outline = np.stack([points.real, points.imag], axis=-1) / pixel

@@ -70,7 +70,8 @@ class Model:
     """
 
     def __init__(self, detail: int) -> None:
-        fine, coarse = range(-detail, detail + 1), range(-COARSE, COARSE + 1)
+        fine = range(-detail, detail + 1)
+        coarse = range(-COARSE, COARSE + 1)
         self.fields = {
             "radius": [0, *(n for n in fine if abs(n) > 1)],  # the first would move the centre
             "blur": coarse[::2],  # the same on opposite sides
@@ -99,7 +100,8 @@ class Model:
 
     def band(self, parameters: np.ndarray, places: np.ndarray) -> Band:
         """Where these places lie with respect to each frame's outline."""
-        spokes, places = self.field("radius", parameters) * RAYS, places - self.centre(parameters)
+        spokes = self.field("radius", parameters) * RAYS
+        places = places - self.centre(parameters)
         ray = np.rint(np.angle(places) / ANGLES[1]).astype(int) % len(RAYS)
         normal = _on(ray, normals_of(spokes))
         return Band(ray, ((_on(ray, spokes) - places) / normal).real, normal)

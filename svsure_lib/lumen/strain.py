@@ -17,7 +17,8 @@ def krige_curve(values: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.n
     ``noise`` is the covariance of their errors. The kernel is Matérn's, periodic or not, with
     the length scale and variance that maximise the marginal likelihood.
     """
-    count, centred = len(values), values - values.mean()
+    count = len(values)
+    centred = values - values.mean()
     variance = max(values.var(), noise.diagonal().mean())
     lag = np.pi * np.abs(np.subtract.outer(np.arange(count), np.arange(count))) / count
     priors = (

@@ -23,7 +23,8 @@ def lumen_area(
     """
     offsets = np.arange(-reach, reach, 1 / ZOOM)
     rows, columns = np.meshgrid(offsets, offsets, indexing="ij")
-    near, areas = np.hypot(rows, columns) < reach, []
+    near = np.hypot(rows, columns) < reach
+    areas = []
     for frame in np.asarray(frames, float):
         fine = ndimage.map_coordinates(frame, [rows + centre[0], columns + centre[1]], order=1)
         labels, _ = ndimage.label(near & (fine > level))

@@ -52,7 +52,8 @@ def filter_bounds(stack: np.ndarray, noise: Covariance, *filters: np.ndarray) ->
 
     def responses(taps: np.ndarray) -> np.ndarray:
         taps = np.array(taps, ndmin=stack.ndim)
-        weights, places = taps[taps != 0], np.argwhere(taps)
+        weights = taps[taps != 0]
+        places = np.argwhere(taps)
         gain = min(weights @ each.between(places) @ weights for _, each in noise.terms)
         gain = gain / len(weights) if gain > FAINTEST_GAIN * len(weights) else np.nan
         response = ndimage.correlate(stack, taps, mode="constant", cval=np.nan)
@@ -81,7 +82,8 @@ def in_peaks(stack: np.ndarray) -> float:
     power is first raised to a fraction of its local mean.
     """
     spectrum, radius = _transform(stack)
-    power, radius = fft.fftshift(np.abs(spectrum) ** 2 + 1e-30, (1, 2)), fft.fftshift(radius)
+    power = fft.fftshift(np.abs(spectrum) ** 2 + 1e-30, (1, 2))
+    radius = fft.fftshift(radius)
     logs = np.log(np.maximum(power, smooth(power, (0, PEAK_WIDTH, PEAK_WIDTH)) * FLOOR))
     around = np.maximum(*(smooth(logs, PEAK_WIDTH * axis) for axis in np.eye(3)[1:]))
     is_peak = (power > PEAK * np.exp(np.euler_gamma + around)) & (radius > BANDS[0] / 2)
@@ -103,7 +105,8 @@ def allowed(stack: np.ndarray, noise: Covariance) -> float:
 
 def white_noise(stack: np.ndarray) -> Noise:
     """Uniform white noise at the lowest bound. It counts as measured if two filters agree on it."""
-    live, (spectrum, radius) = np.isfinite(stack), _transform(stack)
+    live = np.isfinite(stack)
+    spectrum, radius = _transform(stack)
     unit = Covariance.of(np.ones(stack.shape))
     near, apart, chequer = filter_bounds(stack, unit, NEIGHBOURS, TWO_APART, CHEQUER)
     bands = [

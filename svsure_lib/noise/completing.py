@@ -39,7 +39,8 @@ def completed(
         noise = _with_correlation(noise, shown)
     if given.is_stated and given.sigma.any():
         box = fullest(live, CHECKED_VALUES)
-        unit, seen = noise.sigma.max(), np.where(live[box], values[box].real, np.nan)
+        unit = noise.sigma.max()
+        seen = np.where(live[box], values[box].real, np.nan)
         expected = Covariance.of(noise.sigma[box] / unit, noise.correlation)
         # Two pixels apart, since a correlation that was left out has faded by then.
         if bounds.filter_bounds(seen / unit, expected, bounds.TWO_APART)[0] < FAR_TOO_LARGE:

@@ -55,7 +55,8 @@ class Floor:
     @classmethod
     def of(cls, stack: np.ndarray, live: np.ndarray) -> Self:
         detail = live * (stack - local_mean(stack, live, DETAIL_WIDTHS))
-        coefficients, sides = fft.dctn(detail, axes=(1, 2), norm="ortho"), np.array(live.shape[1:])
+        coefficients = fft.dctn(detail, axes=(1, 2), norm="ortho")
+        sides = np.array(live.shape[1:])
         power = smooth(np.mean(coefficients**2, axis=0), SMOOTHING * sides) / live.mean()
         power[np.hypot(*np.indices(power.shape) / 2 / sides[:, None, None]) < LOWEST] = power.max()
         floor, top, lowest, low = np.quantile(power, QUANTILES + NARROW)
@@ -68,7 +69,8 @@ class Floor:
     ) -> Noise:
         """White noise, whose map and distribution are fitted to the frequencies of the floor."""
         residual = live * fft.idctn(self.coefficients * self.band, axes=(1, 2), norm="ortho")
-        left, gains = live[None] * self.band.mean(), np.ones((1, 1, 1, 1))
+        left = live[None] * self.band.mean()
+        gains = np.ones((1, 1, 1, 1))
         fit = ResidualFit.of(stack[None], level, residual[None], left, gains, magnitude)
         # A floor that is not flat holds some of the signal.
         variance = self.variance / QUANTILE_BIAS / max(self.rise / FLAT, 1)

@@ -24,7 +24,8 @@ def _unmoved(changes: np.ndarray, scene: np.ndarray, live: np.ndarray) -> np.nda
         ndimage.morphological_gradient(background.local_mean(scene, live, (0, 1, 1)), (1, 5, 5))
         ** 2
     )
-    energy, sharp = np.mean(changes**2, axis=0), live & (edges >= np.quantile(edges[live], SHARP))
+    energy = np.mean(changes**2, axis=0)
+    sharp = live & (edges >= np.quantile(edges[live], SHARP))
     logs = background.local_mean(np.log(changes**2 + 1e-30).mean(axis=0), live, NOISE_WIDTHS)
     variance = np.exp(logs - special.digamma(0.5)) / 2  # a geometric mean ignores a few edges
     shift = np.mean((energy - 2 * variance)[sharp]) / (edges[sharp].mean() + 1e-30)
@@ -41,17 +42,14 @@ def _without_drift(change: np.ndarray, scene: np.ndarray, live: np.ndarray) -> n
 
 def _of_repeats(repeats: np.ndarray, alive: np.ndarray, magnitude: bool | None) -> Noise:
     magnitude = np.isrealobj(repeats) and magnitude
-    repeats, live = repeats.real, np.all(alive, axis=0)
-    scene, raw = (
-        repeats.mean(axis=0),
-        [each for each in np.diff(repeats, axis=0) / 2**0.5 if each.any()],
-    )
+    repeats = repeats.real
+    live = np.all(alive, axis=0)
+    scene = repeats.mean(axis=0)
+    raw = [each for each in np.diff(repeats, axis=0) / 2**0.5 if each.any()]
     still = _unmoved(np.array([_without_drift(each, scene, live) for each in raw]), scene, live)
     changes = np.array([_without_drift(each, scene, still) for each in raw])
-    level, left = (
-        background.local_mean(scene, live, (0, 1, 1)),
-        np.broadcast_to(1.0 * still, changes.shape),
-    )
+    level = background.local_mean(scene, live, (0, 1, 1))
+    left = np.broadcast_to(1.0 * still, changes.shape)
     fit = ResidualFit.of(
         repeats[: len(raw)], level, changes, left, np.ones((len(raw), 1, 1, 1)), magnitude
     )

@@ -79,9 +79,12 @@ def _by_pca(
     residual, left = pca.residuals(data, fit.variance() * live, fit.overlap)
     fit = replace(fit, residual=residual, left=left).with_map().with_correlation()
     fewest = np.quantile(fit.dof[fit.dof > 0], 0.1)
-    index, box = left.sum(axis=(1, 2, 3)).argmax(), fullest(live, SAMPLED_VOXELS // 4)
-    at, variance = (index, *box), fit.variance(([index], *box))[0]
-    seen, field = left[at] > 0, residual[at] / np.sqrt(variance * left[at] + 1e-24)
+    index = left.sum(axis=(1, 2, 3)).argmax()
+    box = fullest(live, SAMPLED_VOXELS // 4)
+    at = (index, *box)
+    variance = fit.variance(([index], *box))[0]
+    seen = left[at] > 0
+    field = residual[at] / np.sqrt(variance * left[at] + 1e-24)
     shown = noise_of_slices(field, seen, False)
     of_counts = COUNT_SKEW * fit.step / rms(residual[at][seen])
     skew = abs(skewness(smooth(residual[at], (0, 1, 1))[seen], 0)) - of_counts
@@ -159,10 +162,12 @@ def _of_sequence(
     is_cine: bool, images: np.ndarray, alive: np.ndarray, magnitude: bool | None
 ) -> Noise:
     """The noise of the images together; or failing that of their slices as one stack, if lower."""
-    live, known = np.all(alive, axis=0), np.isrealobj(images) and magnitude
+    live = np.all(alive, axis=0)
+    known = np.isrealobj(images) and magnitude
     found, real = [], images.real
     if live.sum() <= (anywhere := np.any(alive, axis=0)).sum() / 2:  # the masks differ
-        real, live = background.bridge(real, ~alive & anywhere), anywhere
+        real = background.bridge(real, ~alive & anywhere)
+        live = anywhere
     if len(images) > 1:
         found.append(_together(is_cine, real, live, known))
         if found[0].is_measured:

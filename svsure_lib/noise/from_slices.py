@@ -90,7 +90,8 @@ def noise_of_slices(stack: np.ndarray, live: np.ndarray, magnitude: bool | None)
     seen = np.where(live, stack.real, np.nan)
     if not (fit := fit_patches(stack, live, magnitude)):
         return bounds.white_noise(seen)
-    level, floor = background.local_mean(stack.real, live, (0, 1, 1)), Floor.of(stack.real, live)
+    level = background.local_mean(stack.real, live, (0, 1, 1))
+    floor = Floor.of(stack.real, live)
     noise = fit.noise(level)
     if fit.power_law and np.quantile(noise.sigma[live], QUIET) < lattice_step(stack[live]):
         return _tested(seen, _of_bright_pixels(seen, level, fit.power_law))

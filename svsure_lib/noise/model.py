@@ -104,7 +104,8 @@ class Noise:
 
         ``space`` is 1 for each axis along which the brightness may be averaged, and otherwise 0.
         """
-        sigma, law = np.asarray(self.sigma), self.law or Gaussian()
+        sigma = np.asarray(self.sigma)
+        law = self.law or Gaussian()
         level = local_mean(image, sigma > 0, LEVEL_WIDTH * space) if self.rician else image
         return law.covariance(level, sigma, self.correlation or Correlation.white(image.ndim))
 

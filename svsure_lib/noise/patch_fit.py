@@ -45,9 +45,11 @@ def local_variances(patches: Patches, spectrum: Spectrum, upper: np.ndarray) -> 
 
     ``upper`` is a generous guess at that variance, by which coefficients with anatomy are told.
     """
-    energy, band = patches.energy / spectrum.quiet.astype("f4"), spectrum.band
+    energy = patches.energy / spectrum.quiet.astype("f4")
+    band = spectrum.band
     ratio = energy / upper[:, None].astype("f4")
-    weight, lower = noise_weights(ratio), around(0.7, 0.6) @ band * (RADIUS > 1.2)
+    weight = noise_weights(ratio)
+    lower = around(0.7, 0.6) @ band * (RADIUS > 1.2)
     total = weight @ band
     variance, inner = ((weight * energy) @ each / (weight @ each) for each in (band, lower))
     local = patches.nearby(variance, total, 0.5)
@@ -144,10 +146,12 @@ class PatchFit:
         is the variance that the spectrum gives each pixel.
         """
         expected = tissue.dct_variances([self.patches.size] * 2)[:SIDE, :SIDE].ravel()
-        spectrum, cells = replace(self.spectrum, quiet=expected, noise=expected), self.cells
+        spectrum = replace(self.spectrum, quiet=expected, noise=expected)
+        cells = self.cells
         again = local_variances(self.patches, spectrum, self.local * unit)
         in_air = (cells.level / law.floor * law.spread(np.zeros(()), 1.0)) ** 2
-        width, scale = 0.6 * self.patches.size, self.map.scale * unit
+        width = 0.6 * self.patches.size
+        scale = self.map.scale * unit
         from_floor, seen = (
             cells.pool(each * cells.is_flat, width) for each in (in_air, cells.pixel_variance)
         )
@@ -171,7 +175,9 @@ class PatchFit:
         values[patches.usable] = patches.coefficients[0, :, :SIDE, :SIDE].reshape(-1, SIDE**2)
         values[patches.usable] /= np.sqrt(self.variance[:, None] * self.spectrum.quiet)
         for lag in range(1, min(len(values) - 1, 5)):
-            both, here, there = weight[lag:] * weight[:-lag], values[lag:], values[:-lag]
+            both = weight[lag:] * weight[:-lag]
+            here = values[lag:]
+            there = values[:-lag]
             found = 2 * np.sum(both * here * there) / (np.sum(both * (here**2 + there**2)) + 1e-30)
             if found < max(
                 FAINTEST_CORRELATION, 3 * np.sqrt(self.cells.redundancy / (both.sum() + 1e-30))
@@ -183,12 +189,14 @@ class PatchFit:
     def noise(self, level: np.ndarray) -> Noise:
         """The noise of every pixel, whose local brightness is ``level``."""
         patches, spectrum, law = self.patches, self.spectrum, self.map.law
-        variances, lags = self.dct_variances(), np.trim_zeros(self.lags_across_slices())
+        variances = self.dct_variances()
+        lags = np.trim_zeros(self.lags_across_slices())
         by_chance = CHANCE_CORRELATION / np.sqrt(patches.count) * (patches.size == SIDE)
         correlation = correlation_of(variances, max(by_chance, FAINTEST_CORRELATION))
         scale = self.map.scale * variances.mean()
         if isinstance(law, Magnitude):  # its quietest patches are air
-            correlation, lags = correlation_in_tissue(correlation), np.sqrt(lags).tolist()
+            correlation = correlation_in_tissue(correlation)
+            lags = np.sqrt(lags).tolist()
             scale = self.magnitude_map(law, correlation, variances.mean())
         elif all(line[1:2].sum() < NEARLY_WHITE for line in correlation):
             # Anatomy at low frequencies has a tail at high ones, which is too faint to be oriented.
@@ -217,7 +225,8 @@ def _fitted(patches: Patches, pixels: np.ndarray, magnitude: bool | None) -> Pat
         )
         found = separate(scaled, weight + np.float32(1e-20), patches.density**2)
         unit = found.noise.sum() / patches.size**2  # the variance that it gives each pixel
-        expected, noise = found.quiet / unit, found.noise / unit
+        expected = found.quiet / unit
+        noise = found.noise / unit
         spectrum = Spectrum(expected, noise, found.decay)
         cells = local_variances(patches, spectrum, upper * unit)
         if turn % 2:

@@ -58,7 +58,8 @@ def noise_weights(ratio: np.ndarray) -> np.ndarray:
     It is judged by its neighbours of the other parity, and by those at a lower frequency in its
     direction, where an edge is stronger.
     """
-    beside, below = ratio @ around(2, across=True), ratio @ around(1.2, 0.4, across=True)
+    beside = ratio @ around(2, across=True)
+    below = ratio @ around(1.2, 0.4, across=True)
     excess = 3 * np.maximum(beside - 0.8, 0) + 0.7 * np.maximum(below - 0.8, 0)
     return 1 / np.square(1 + np.square(np.minimum(excess, 100)))
 
@@ -100,13 +101,15 @@ class Patches:
 
         usable = np.asarray(windows(live).all(axis=(-2, -1)))
         parts = (stack.real, stack.imag) if np.iscomplexobj(stack) else (stack,)
-        pixels, basis = np.stack([windows(part)[usable] for part in parts]), dct.basis([size])
+        pixels = np.stack([windows(part)[usable] for part in parts])
+        basis = dct.basis([size])
         # Pixels that are nearly all equal show only rounding, or a want of photons.
         varied = (
             np.count_nonzero(pixels[0] != pixels[0].min((1, 2), keepdims=True), (1, 2))
             >= FEWEST_UNEQUAL
         )
-        usable[usable], pixels = varied, pixels[:, varied]
+        usable[usable] = varied
+        pixels = pixels[:, varied]
         coefficients = (basis @ pixels @ basis.T).astype("f4")
         return cls(coefficients, skewness(pixels[0], (1, 2)), usable, stride)
 

@@ -46,7 +46,8 @@ def residuals(
         # Scaling whole rows and columns evens out the noise, and keeps the rank.
         of_voxel = (of_value := variance[box][:, seen]).mean(axis=0)
         scale = np.sqrt(np.outer((of_value / of_voxel).mean(axis=1), of_voxel))
-        matrix, samples = series[box][:, seen] / scale, seen.sum() / overlap
+        matrix = series[box][:, seen] / scale
+        samples = seen.sum() / overlap
         eigenvalues, components = np.linalg.eigh(matrix @ matrix.T)
         rank = signal_rank(np.maximum(eigenvalues[::-1], 0), samples)
         weak = components[:, : len(components) - rank]

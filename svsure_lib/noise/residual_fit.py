@@ -49,7 +49,8 @@ def measure_correlation(fields: np.ndarray, valid: np.ndarray) -> Correlation:
         power = sum(np.abs(fft.rfftn(array, padded)) ** 2 for array in arrays)
         return fft.irfftn(power, padded)[np.ix_(*map(range, -reach, reach + 1))]
 
-    pairs, sums = products([valid]).round(), products(fields * valid.astype(float))
+    pairs = products([valid]).round()
+    sums = products(fields * valid.astype(float))
     pairs = np.maximum(pairs, pairs.max() / 10)
     if not sums.any():  # these pixels never changed
         return Correlation.white(valid.ndim)
@@ -152,17 +153,16 @@ class ResidualFit:
 
     def with_law(self, images: np.ndarray, magnitude: bool | None) -> Self:
         """With the best distribution for some slices of a few images, from dim to bright."""
-        order, slices = (
-            np.argsort(self.level.mean(axis=(1, 2, 3))),
-            np.flatnonzero(self.dof.any(axis=(1, 2))),
-        )
+        order = np.argsort(self.level.mean(axis=(1, 2, 3)))
+        slices = np.flatnonzero(self.dof.any(axis=(1, 2)))
         step = 1 + 4 * self.dof.size // SAMPLED_VOXELS
         part = np.ix_(
             order[:: 1 + len(order) // (SAMPLED_IMAGES + 1)],
             slices[len(slices[:step]) // 2 :: step],
         )
         plain = replace(self, gains=np.ones_like(self.gains))
-        cells, pixels = plain._cells(LARGE_CELL, part), _in_cells(images[part], LARGE_CELL)
+        cells = plain._cells(LARGE_CELL, part)
+        pixels = _in_cells(images[part], LARGE_CELL)
         left = _in_cells(self.left[part], LARGE_CELL).min(axis=(-2, -1))
         # The mean of a cell takes the variance of its first DCT coefficient from its pixels.
         of_mean = (
@@ -186,7 +186,8 @@ class ResidualFit:
         side = int(
             np.ceil(np.sqrt(DOF_IN_A_CELL * self.overlap / np.median(self.dof[self.dof > 0])))
         )
-        cells, widths = self._cells(side), tuple(each for each in WIDTHS if each >= side - 1)
+        cells = self._cells(side)
+        widths = tuple(each for each in WIDTHS if each >= side - 1)
         guess = _in_cells(self.scale, side).mean(axis=(-2, -1), dtype="f4")
         scale = at_pixels(
             fit_map(cells, self.law, guess, widths).scale, cells, side, self.dof.shape
@@ -212,11 +213,13 @@ class ResidualFit:
 
     def with_correlation(self) -> Self:
         """With the correlation of the residual, in the brightest images that keep their noise."""
-        kept, box = self.left.mean(axis=(1, 2, 3)), fullest(self.dof > 0, SAMPLED_VOXELS)
+        kept = self.left.mean(axis=(1, 2, 3))
+        box = fullest(self.dof > 0, SAMPLED_VOXELS)
         order = np.argsort(-self.level.mean(axis=(1, 2, 3)))
         part = order[kept[order] >= kept.max() / 2][:SAMPLED_IMAGES], *box
         fields = self.residual[part] / np.sqrt(self.variance(part) * (self.left[part] + 0.1))
-        valid, is_air = self.dof[box] > 0, False
+        valid = self.dof[box] > 0
+        is_air = False
         if isinstance(self.law, Magnitude):  # the air has a correlation of its own
             tissue = valid & (
                 self.law.tissue_weight(self.level[part], self.scale[box] ** 0.5).mean(axis=0) > 0.5
@@ -227,7 +230,8 @@ class ResidualFit:
 
     def noise(self, further: float = 0.0) -> Noise:
         """The noise of the images. ``further`` is any other relative uncertainty of σ²."""
-        scale, dof = self.scale.astype(float), self.dof
+        scale = self.scale.astype(float)
+        dof = self.dof
         sampling = np.sqrt(3 * self.overlap * np.sum(dof * scale**2)) / np.sum(dof * scale)
         uncertainty = float(np.linalg.norm([sampling, MODEL_ERROR, further]))
         sigma = self.law.sigma(self.level, self.gains * self.scale)

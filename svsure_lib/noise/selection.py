@@ -52,7 +52,8 @@ def fit_power(
     ]
     darkest = np.quantile(level, DARK_QUANTILES)
     span = np.quantile(level, 0.995, weights=weight, method="inverted_cdf") - level.min() + 1e-30
-    gaps, weight = span * np.geomspace(1e-4, 10, 21), weight / weight.sum()
+    gaps = span * np.geomspace(1e-4, 10, 21)
+    weight = weight / weight.sum()
     above = np.maximum(level - darkest[:, None, None], 0) + gaps[:, None]
     logs = np.log(variance + 1e-30) - kind.power * np.log(above)
     misfits = logs**2 @ weight - (logs @ weight) ** 2
@@ -67,7 +68,9 @@ def _are_counts(pixels: np.ndarray, mean: float, variance: float) -> bool:
 def _powers(cells: LocalVariances, pixels: np.ndarray, magnitude: bool | None) -> Proposals:
     """Photon noise and speckle, unless the image is from MRI. Counts need no evidence."""
     seen = cells.dof > 0
-    level, variance, weight = cells.level[seen], cells.variance[seen], cells.evidence[seen]
+    level = cells.level[seen]
+    variance = cells.variance[seen]
+    weight = cells.evidence[seen]
     price = NATS_FOR_A_POWER + NATS_FOR_EACH_CELL * weight.sum() / weight.max() / cells.redundancy
     if not magnitude and cells.may_follow_brightness:
         photon, speckle = (
@@ -97,12 +100,15 @@ def _magnitude(cells: LocalVariances, pixels: np.ndarray, magnitude: bool | None
     if air.sum() < LEAST_AIR * seen.sum() or tissue.sum() < LEAST_TISSUE * seen.sum():
         return
     # The pixels' own variance gives an SNR that does not depend on the spectrum.
-    level, spread, skews = cells.level[air], cells.pixel_variance[air], cells.skewness[air]
+    level = cells.level[air]
+    spread = cells.pixel_variance[air]
+    skews = cells.skewness[air]
     floor = np.mean(np.minimum(ratios := spread / level**2, 2.5 * np.median(ratios))) ** -0.5
     skew, error = floor * np.array(
         [np.median(skews), 2 * skews.std() * np.sqrt(cells.redundancy / len(skews))]
     )
-    from_rayleigh, air_pixels = floor / _FLOOR_SNRS[0] - 1, air.sum() * cells.stride**2
+    from_rayleigh = floor / _FLOOR_SNRS[0] - 1
+    air_pixels = air.sum() * cells.stride**2
     if (
         from_rayleigh < -ONE_COIL
         or floor > _FLOOR_SNRS[-1]

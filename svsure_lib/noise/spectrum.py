@@ -76,7 +76,8 @@ def anisotropy_terms(ratio: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray,
     the (patch, frequency) energy ÷ the spectrum.
     """
     predictor = np.log((ratio @ around(1.2, across=True)) / (ratio @ ring(across=True)))
-    response, total = ratio / (ratio @ ring(across=False)), weight.sum(axis=0)
+    response = ratio / (ratio @ ring(across=False))
+    total = weight.sum(axis=0)
     predictor -= np.einsum("pk,pk->k", predictor, weight) / total
     response /= np.einsum("pk,pk->k", response, weight) / total
     weighted = weight * predictor
@@ -136,7 +137,8 @@ def correlation_of(variances: np.ndarray, faintest: float) -> Correlation:
     the power positive. An axis whose correlation is below ``faintest`` is taken to have none.
     """
     size = len(variances)
-    lags, frequencies = np.arange(1 - 3 * size, 3 * size), (np.arange(4 * size) + 0.5) / (8 * size)
+    lags = np.arange(1 - 3 * size, 3 * size)
+    frequencies = (np.arange(4 * size) + 0.5) / (8 * size)
     waves = np.cos(2 * np.pi * np.outer(lags, frequencies)) / len(frequencies)
     leak = dct.overlaps(size, lags) @ waves
     power = np.ones((len(frequencies),) * 2)

@@ -24,7 +24,8 @@ def on_stacks(
     It gets those images that have live values, with slices along their shortest axis, 0 where they
     are not live, and a range of about 1. Its noise comes back in their own layout and units.
     """
-    sigma, used = np.zeros(images.shape), live.reshape(len(live), -1).any(axis=1)
+    sigma = np.zeros(images.shape)
+    used = live.reshape(len(live), -1).any(axis=1)
     if not used.any():
         return Noise(sigma, Correlation.white(images.ndim), law=Gaussian())
     plane = np.add(plane_axes(images.shape[1:]), 1).tolist()

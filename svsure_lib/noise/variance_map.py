@@ -122,10 +122,12 @@ def fit_map(
     logs = np.log(np.average(cells.scales(law, guess), 0, cells.dof + 1e-6, keepdims=True))
     logs += 1 / np.maximum(dof, LEAST_DOF)  # the log of a χ² variable is low on average
     local = cells.pool(dof * logs, FIRST_WIDTH) / cells.pool(dof, FIRST_WIDTH)
-    fitted, freedom = np.quantile(local[dof > 0], FIRST_QUANTILE), 0.0
+    fitted = np.quantile(local[dof > 0], FIRST_QUANTILE)
+    freedom = 0.0
     each_slice = [(np.inf, False)] * (dof.shape[1] > 1)
     for window in (np.inf, True), *each_slice, *((width, True) for width in widths):
-        totals, count = cells.pool(np.vstack([dof, evidence]), *window), cells.count(*window)
+        totals = cells.pool(np.vstack([dof, evidence]), *window)
+        count = cells.count(*window)
         for _ in range(2):  # once would flatten the peaks
             left = np.clip(logs - fitted, -LONGEST_STEP, LONGEST_STEP)
             higher = dof * np.clip(left, 0.01, 1)

@@ -55,21 +55,26 @@ def assessed(
     Unless the caller ``is_stated`` to know σ, a result that refutes the noise model is dropped,
     and ``values`` come back as they were. All figures below are ÷ the noise's variance.
     """
-    noisy, uncertainty, unit = model.sigma > 0, model.uncertainty, best.risk.input_mse
+    noisy = model.sigma > 0
+    uncertainty = model.uncertainty
+    unit = best.risk.input_mse
     removed = np.subtract(values, best.image, np.zeros_like(values), where=noisy)
-    sure, energy = best.risk.scaled(unit**-0.5), np.mean(np.abs(removed[noisy]) ** 2) / unit
+    sure = best.risk.scaled(unit**-0.5)
+    energy = np.mean(np.abs(removed[noisy]) ** 2) / unit
     if not is_stated and (sure.shows_harm or _holds_a_pattern(removed, model.sigma)):
         shown = best.noise_variance * min(energy, 1)  # most of what was removed was the noise
         best = Blended(values, shown, shown, best.risk, 0 * best.weights)
-        sure, energy, uncertainty = Risk(min(energy, 1), 0.0, 0.0, 1.0), 0.0, np.inf
+        sure = Risk(min(energy, 1), 0.0, 0.0, 1.0)
+        energy = 0.0
+        uncertainty = np.inf
     bounded = min(uncertainty, 1)
     mapped = best.variance[noisy].mean() / unit + 1e-12
-    of_sure, of_map = np.hypot(sure.stderr, bounded * energy), MAP_ERROR * mapped
-    weight, unseen = of_map**2 / (of_map**2 + of_sure**2), UNSEEN * bounded**2 * energy
-    left, paired = (
-        mapped + weight * (max(sure.mse, 0) - mapped),
-        np.hypot(weight**0.5 * of_sure, unseen),
-    )
+    of_sure = np.hypot(sure.stderr, bounded * energy)
+    of_map = MAP_ERROR * mapped
+    weight = of_map**2 / (of_map**2 + of_sure**2)
+    unseen = UNSEEN * bounded**2 * energy
+    left = mapped + weight * (max(sure.mse, 0) - mapped)
+    paired = np.hypot(weight**0.5 * of_sure, unseen)
     variance = best.variance * (left / mapped) + unseen * best.noise_variance
     if is_stated:
         risk = replace(sure, stderr=float(of_sure))

@@ -42,7 +42,8 @@ class DenoisedCine(Denoised):
 
     def predict(self, at: ArrayLike) -> kriging.Prediction:
         """The frames at any times, kriged from the denoised ones, with a standard deviation."""
-        wanted, gaps = as_float(at, "at").ravel(), np.diff(np.sort(self.times))
+        wanted = as_float(at, "at").ravel()
+        gaps = np.diff(np.sort(self.times))
         reach = max(2 * gaps.mean(), gaps.max())
         length = reach if self.period is None else np.pi * reach / self.period
         frames = np.asarray(self.image)

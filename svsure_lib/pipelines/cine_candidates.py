@@ -53,10 +53,8 @@ class CineModes:
 
     @cached_property
     def modes(self) -> Modes:
-        count, length = (
-            len(self.times),
-            self.length * (1 if self.period else np.ptp(self.times) / np.pi),
-        )
+        count = len(self.times)
+        length = self.length * (1 if self.period else np.ptp(self.times) / np.pi)
         smoother = kriging.weights(self.times, self.times, length, self.nugget, self.period)[0]
         if not self.period:  # kriging would bend the ends of a drift back towards the mean
             line = np.vander(self.times - self.times.mean(), 2)
@@ -81,9 +79,11 @@ class CineModes:
 
     def in_space_and_time(self, rule: Rule, pilot: np.ndarray | None = None) -> np.ndarray:
         """The frames, shrunk in 3-D blocks that reach round the end of a cycle."""
-        extra, count = (FRAMES_DEEP - 1) * bool(self.period), len(self.frames)
+        extra = (FRAMES_DEEP - 1) * bool(self.period)
+        count = len(self.frames)
         wrapped = (np.arange(-extra, count + extra) % count,)
-        guide, noise = None if pilot is None else pilot[wrapped][None], self.noise.indexed(wrapped)
+        guide = None if pilot is None else pilot[wrapped][None]
+        noise = self.noise.indexed(wrapped)
         result = in_blocks(
             rule,
             self.frames[wrapped][None],

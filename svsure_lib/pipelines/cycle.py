@@ -39,10 +39,12 @@ class Cycle:
         if period is not None and not 0 < period < np.inf:
             raise ValueError(f"period must be positive, not {period}")
         known = _frame_times(frames, times)
-        order, span = np.argsort(known), float(np.ptp(known))
+        order = np.argsort(known)
+        span = float(np.ptp(known))
         places = np.argsort(order)
         if ends_with_its_start(np.asarray(frames)[order[[0, -1]]]):
-            order, period = order[:-1], period or span
+            order = order[:-1]
+            period = period or span
         period = period or span * len(order) / (len(order) - 1)
         if period < 2 * span / (len(order) - 1):
             raise ValueError(

@@ -105,14 +105,13 @@ def run(
     outside = as_float(layout.like, allow_nan=True)
     if unbias and np.iscomplexobj(outside):
         raise ValueError("only a magnitude image has a bias to remove, and this one is complex")
-    values, wanted = layout.inwards(outside), layout.inwards(layout.mask(mask))
+    values = layout.inwards(outside)
+    wanted = layout.inwards(layout.mask(mask))
     wanted = wanted & np.isfinite(values)
     # A power of two changes no digit, and keeps every square within range.
     unit = 2.0 ** np.frexp(np.abs(values).max(where=wanted, initial=0))[1]
-    values, given = (
-        np.where(np.isfinite(values), values, np.nan) / unit,
-        None if noise is None else layout.noise_inwards(noise).scaled(1 / unit),
-    )
+    values = np.where(np.isfinite(values), values, np.nan) / unit
+    given = None if noise is None else layout.noise_inwards(noise).scaled(1 / unit)
     own = {name: _own(name, each, layout, unit) for name, each in (denoisers or {}).items()}
     with one_blas_thread():
         model = whole_noise(

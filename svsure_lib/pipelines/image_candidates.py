@@ -29,10 +29,8 @@ PIXELS_FOR_REGIONS = 2000  # each region has weights of its own to fit
 
 def thresholded(image: np.ndarray, noise: Covariance, side: int) -> np.ndarray:
     """The image without the small DCT coefficients of its blocks, which have this side."""
-    rule, size = (
-        partial(shrinkage.threshold, keep_mean=True),
-        block_size(image.shape, side, BLOCK_DEPTH),
-    )
+    rule = partial(shrinkage.threshold, keep_mean=True)
+    size = block_size(image.shape, side, BLOCK_DEPTH)
     return in_blocks(rule, image[None], noise.stacked(), size, GRIDS)[0]
 
 

@@ -68,7 +68,8 @@ class Denoised:
 
 def unchanged(image: np.ndarray, noise: Noise) -> Denoised:
     """The result for an image that holds no noise."""
-    shares, exact = xr.DataArray([], {"denoiser": []}), np.zeros(image.shape)
+    shares = xr.DataArray([], {"denoiser": []})
+    exact = np.zeros(image.shape)
     return Denoised(
         image, Risk(0.0, 0.0, 0.0, 0.0), noise, shares, NO_CURVE, False, exact, 1.0, 0.0
     )

@@ -107,7 +107,8 @@ def denoise_series(
             f"a series is two or more 2-D or 3-D images of at least 4×4 along axis {axis}, "
             f"not shape {values.shape}"
         )
-    sizes, wanted = image.relative_spacing(spacing, shape[1:]), Layout(series, axis).mask(mask)
+    sizes = image.relative_spacing(spacing, shape[1:])
+    wanted = Layout(series, axis).mask(mask)
     phase: np.ndarray | float = 1.0
     if np.iscomplexobj(values):
         widths = PHASE_WIDTH * np.insert(block_size(shape[1:], 1, 0), axis, 0)

@@ -45,7 +45,8 @@ FEW_VOLUMES, MOST_ALONE = 8, 20  # up to which they are also denoised alone: alw
 
 def _is_shared(series: np.ndarray, noise: Covariance) -> np.ndarray:
     """For each mode, whether its local energy is above that of noise in enough of the image."""
-    axes, live = series.ndim - 1, noise.sigma.any(axis=0)
+    axes = series.ndim - 1
+    live = noise.sigma.any(axis=0)
     matrix, of_image = whitened(series, noise)
     modes = Modes.of(pod.time_basis(matrix)[1], of_image, noise)
     images = modes.images(series.astype("f4"))
@@ -73,8 +74,10 @@ def _each_alone(series: np.ndarray, noise: Covariance, spacing: np.ndarray) -> O
 
 
 def plan(spacing: np.ndarray, standard: Standard) -> Plan:
-    noise, shape = standard.noise, standard.image.shape[1:]
-    noisy, space = standard.is_noisy, tuple(range(1, 1 + len(shape)))
+    noise = standard.noise
+    shape = standard.image.shape[1:]
+    noisy = standard.is_noisy
+    space = tuple(range(1, 1 + len(shape)))
     gaps = ~noisy & noisy.any(axis=0) & noisy.any(axis=space, keepdims=True)
 
     def bridged(series: np.ndarray) -> np.ndarray:
@@ -149,7 +152,8 @@ def plan(spacing: np.ndarray, standard: Standard) -> Plan:
         So give back the part of the residual that is shaped like the result's clear detail.
         """
         modes = shared_modes(series := bridged(series))
-        result, before = modes.images(blended), modes.images(series)
+        result = modes.images(blended)
+        before = modes.images(series)
         if not is_alone:  # with few modes to spare, as much noise would come back as contrast
             rule = in_local_modes(shrinkage.clear_detail)
             blended = blended + modes.sequence(

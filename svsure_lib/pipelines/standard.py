@@ -48,7 +48,8 @@ class Standard:
     @cached_property
     def offset(self) -> float:
         """Zero stays zero if it can, since a tissue's signal is a multiple of its component."""
-        middle, farthest = np.median(self.values[self.is_noisy].real), FARTHEST_ZERO * self.unit
+        middle = np.median(self.values[self.is_noisy].real)
+        farthest = FARTHEST_ZERO * self.unit
         return float(middle - np.clip(middle, -farthest, farthest))
 
     @cached_property
@@ -96,6 +97,7 @@ class Standard:
     def restore(self, result: np.ndarray) -> np.ndarray:
         """A result in the units of ``values``, with their sum. Pixels without noise are kept."""
         # Denoisers favour quiet patches, which are also the dimmer ones if the noise is skewed.
-        lost, variance = np.sum(self.image - result, where=self.is_noisy), self.noise.sigma**2
+        lost = np.sum(self.image - result, where=self.is_noisy)
+        variance = self.noise.sigma**2
         result = result + variance * lost / variance.sum()
         return np.where(self.is_noisy, result * self.unit + self.offset, self.values)

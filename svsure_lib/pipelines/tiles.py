@@ -126,15 +126,19 @@ def blend_tiles(
         )
         for box in wide
     )
-    image, (variance, of_noise) = values.copy(), np.zeros((2, *values.shape), "f4")
-    risks, weights, sizes = [], [], [int(np.count_nonzero(model.sigma[box])) for box in tiles]
+    image = values.copy()
+    variance, of_noise = np.zeros((2, *values.shape), "f4")
+    risks = []
+    weights = []
+    sizes = [int(np.count_nonzero(model.sigma[box])) for box in tiles]
     with progress_bar("denoising", len(tiles)) as bar:
         for box, with_margin, tile in zip(tiles, wide, running, strict=True):
             own_part = tuple(
                 slice(a.start - b.start, a.stop - b.start)
                 for a, b in zip(box, with_margin, strict=True)
             )
-            image[box], variance[box] = tile.image[own_part], tile.variance[own_part]
+            image[box] = tile.image[own_part]
+            variance[box] = tile.variance[own_part]
             of_noise[box] = tile.noise_variance[own_part]
             risks.append(tile.risk)
             weights.append(tile.weights)

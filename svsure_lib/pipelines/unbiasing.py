@@ -38,7 +38,8 @@ def _inverted(result: Result, law: Magnitude) -> Result:
     sigma, level, std = (
         each[noisy] for each in np.broadcast_arrays(result.noise.sigma, result.image, result.std)
     )
-    image, variance = result.image.copy(), np.zeros(noisy.shape)
+    image = result.image.copy()
+    variance = np.zeros(noisy.shape)
     image[noisy], above, below = (law.unbias(level + k * std, sigma) for k in (0, 1, -1))
     variance[noisy] = np.maximum(
         ((above - image[noisy]) ** 2 + (below - image[noisy]) ** 2) / 2, std**2

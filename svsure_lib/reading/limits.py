@@ -30,7 +30,8 @@ def memory_limit() -> int:
 def check_size(path: Path, shape: Sequence[float], bytes_each: float = BYTES_TO_READ) -> None:
     """Refuse a scan that is empty, or too large if each value takes so many bytes."""
     shape = tuple(map(int, shape))
-    count, limit = math.prod(shape), memory_limit()
+    count = math.prod(shape)
+    limit = memory_limit()
     if count < 1:
         raise ScanError(path, f"holds no image: its shape is {shape}")
     if count > MAX_VALUES:

@@ -28,7 +28,9 @@ def read_nifti(path: Path) -> Scan:
     with captured_log("nibabel.global"):
         image: Any = nib.load(path, mmap=False)
     check_size(path, image.shape)
-    original, header, values = image.header, _geometry(image.header), image.dataobj
+    original = image.header
+    header = _geometry(image.header)
+    values = image.dataobj
     with nib.openers.ImageOpener(values.file_like) as values.file_like:
         stored = values.get_unscaled()
         values.file_like.read(1)  # gzip verifies its checksum only on reaching the end
@@ -43,7 +45,8 @@ def read_nifti(path: Path) -> Scan:
     sizes = np.abs(header["pixdim"][1:4].astype(float)) * millimetres
     if header["sform_code"] and not header["qform_code"]:  # nothing then binds pixdim to it
         sizes = nib.affines.voxel_sizes(affine)
-    step, times = float(header["pixdim"][4]) * seconds, None
+    step = float(header["pixdim"][4]) * seconds
+    times = None
     if data.ndim > 3 and header["dim"][4] == data.shape[3] and step > 0:
         times = even_times(step, data.shape[2], data.shape[3], float(header["toffset"]) * seconds)
     sidecars = read_sidecars(path)

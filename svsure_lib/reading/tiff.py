@@ -38,7 +38,8 @@ def read_tiff(path: Path) -> Scan:
         lengths = _lengths(path, axes := [*((a, n) for a, n in outer if n > 1), *inner])
         check_size(path, [*lengths.values()])
         calibration = read_calibration(tiff, series[0].keyframe)
-        names, stamps = channel_names(tiff), plane_times(tiff, lengths)
+        names = channel_names(tiff)
+        stamps = plane_times(tiff, lengths)
         from_microscope = tiff.is_ome or tiff.is_lsm or tiff.is_stk
     parts = [_read_values(file, series[0].shape) for file in files]
     order = time_first(labels := "".join(lengths))
@@ -83,7 +84,8 @@ def _axes(series: Any) -> str:
 
 def _lengths(path: Path, axes: list[tuple[str, int]]) -> dict[str, int]:
     """The length of each axis but S, under one of T, Z, C, Y and X, and none twice."""
-    stated, lengths = set(dict(axes)), dict[str, int]()
+    stated = set(dict(axes))
+    lengths = dict[str, int]()
     for label, length in reversed(axes):
         if label in lengths or label not in "TZCYXS":
             # Any other label, such as wavelength or angle, is at least known not to be depth.
@@ -101,7 +103,8 @@ def _read_values(path: Path, shape: tuple[int, ...]) -> np.ndarray:
     with _opened(path) as (tiff, series):
         if series[0].shape != shape:
             raise ScanError(path, "differs in size from the first file; keep one stack in a folder")
-        page, axes = series[0].keyframe, _axes(series[0])
+        page = series[0].keyframe
+        axes = _axes(series[0])
         check_size(path, (len(series), *shape))
         stored = np.stack([each.asarray() for each in series])
         if page.photometric == tifffile.PHOTOMETRIC.PALETTE:

@@ -78,7 +78,8 @@ def render(
     joint = joint if denoiser else any(isinstance(result, DenoisedVolume) for result in results)
     changed = [index for index, result in enumerate(results) if summary.changed([result])]
     index = changed[len(changed) // 2] if changed else len(results) // 2
-    result, is_cine = results[index], isinstance(results[0], DenoisedCine)
+    result = results[index]
+    is_cine = isinstance(results[0], DenoisedCine)
     arrays = [np.asarray(each) for each in (befores[index], result.image, result.noise.sigma)]
     arrays.append(np.broadcast_to(np.asarray(result.std), arrays[0].shape))
     part = "slice" if is_cine else "volume"
@@ -149,7 +150,8 @@ def _window(values: np.ndarray) -> tuple[float, float]:
     above = finite[finite > lowest]
     if not above.size:
         return lowest, lowest + (abs(lowest) or 1)
-    low, high = np.quantile(finite, 0.005), np.quantile(above, 0.995)
+    low = np.quantile(finite, 0.005)
+    high = np.quantile(above, 0.995)
     return (float(low) if low < high else lowest), float(high)
 
 

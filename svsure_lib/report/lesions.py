@@ -41,7 +41,8 @@ def own_denoiser(result: Denoised, spacing: Sequence[float] | None) -> NoisyDeno
 
 def _crop(tissue: np.ndarray, frames: int) -> tuple[slice, ...]:
     """A box around the middle of the tissue."""
-    shape, side = np.array(tissue.shape), max(tissue.shape)
+    shape = np.array(tissue.shape)
+    side = max(tissue.shape)
     most = min(CROP_PIXELS[3 if np.sum(shape > 1) > 2 else 2], MOST_VALUES // frames)
     while side > SMALLEST_SIDE and np.minimum(shape, side).prod() > most:
         side -= 1
@@ -54,7 +55,8 @@ def _crop(tissue: np.ndarray, frames: int) -> tuple[slice, ...]:
 
 def _changes(frames: int, space: tuple[int, ...]) -> dict[str, np.ndarray]:
     """Lesions in a sequence. One that is always there is the easiest for a denoiser to keep."""
-    always, patch = np.ones(frames), np.ones(np.minimum(space, 3))
+    always = np.ones(frames)
+    patch = np.ones(np.minimum(space, 3))
     # The cosine ends as it starts, since a cine's last frame may be a copy of its first.
     cosine = np.cos(np.linspace(0, 2 * np.pi, max(frames, 3))[:frames])
     return {
@@ -74,7 +76,8 @@ def contrast_kept(
     """
     models = [as_noise(r.noise, before) for r, before in zip(results, befores, strict=True)]
     brightest = int(np.argmax([np.nansum(np.abs(np.asarray(r.image))) for r in results]))
-    noise, is_cine = models[brightest], isinstance(results[0], DenoisedCine)
+    noise = models[brightest]
+    is_cine = isinstance(results[0], DenoisedCine)
     tissue = subject_of(np.asarray(results[brightest].image), noise.sigma, False)
     tissue = np.asarray(tissue.all(axis=0)) if is_cine else tissue
     if not tissue.any():
@@ -82,9 +85,11 @@ def contrast_kept(
     frames = len(befores[0]) if is_cine else len(befores)
     box: Any = (..., *_crop(tissue, frames))
     values = np.stack([as_float(np.asarray(each)[box], allow_nan=True) for each in befores])
-    sigma, correlation = np.stack([each.sigma[box] for each in models]), noise.correlation
+    sigma = np.stack([each.sigma[box] for each in models])
+    correlation = noise.correlation
     if len(results) == 1:
-        values, sigma = values[0], sigma[0]
+        values = values[0]
+        sigma = sigma[0]
     else:
         correlation = correlation and correlation.stacked()
     # An exact σ would be tested, and lesions hide the rounding for which that test must allow.

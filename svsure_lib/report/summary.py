@@ -67,7 +67,8 @@ def _sigma(results: Sequence[Denoised]) -> str:
     """Its median and range in the subject."""
     quantiles = []
     for result in results:
-        sigma, is_cine = np.asarray(result.noise.sigma), isinstance(result, DenoisedCine)
+        sigma = np.asarray(result.noise.sigma)
+        is_cine = isinstance(result, DenoisedCine)
         inside = subject_of(np.asarray(result.image), sigma, is_cine)
         quantiles.append(np.quantile(sigma[inside], [0.05, 0.5, 0.95]))
     low, middle, high = map(number, np.median(quantiles, axis=0))
@@ -120,7 +121,8 @@ def _law(results: Sequence[Denoised]) -> str:
 
 
 def _values(numbers: Sequence[float]) -> str:
-    low, high = number(min(numbers)), number(max(numbers))
+    low = number(min(numbers))
+    high = number(max(numbers))
     return low if low == high else f"{low} to {high}"
 
 
@@ -179,7 +181,8 @@ def _findings(results: Sequence[Denoised]) -> str | None:
 
 def methods(results: Sequence[Denoised], noise_source: str = "", masked: bool = False) -> str:
     """A paragraph that describes this run. See :func:`svsure_lib.report.render`."""
-    is_cine, done = isinstance(results[0], DenoisedCine), changed(results)
+    is_cine = isinstance(results[0], DenoisedCine)
+    done = changed(results)
     if not done:
         return f"svSURE {__version__} found no noise to remove, and left the data unchanged."
     if len(results) == 1:

@@ -79,8 +79,11 @@ def scorer_for(
         raise ValueError("the noise must be given: pass its sigma, or estimate_noise(image)")
     if step is not None and not 0 < step < np.inf:
         raise ValueError(f"step must be positive, not {step}")
-    seeds, values, model = draw_seeds(probes, rng), as_float(image), as_noise(noise, image)
-    scored, covariance = as_mask(mask, image), model.covariance(values)
+    seeds = draw_seeds(probes, rng)
+    values = as_float(image)
+    model = as_noise(noise, image)
+    scored = as_mask(mask, image)
+    covariance = model.covariance(values)
     lattice = lattice_step(values)
     # However the input is rounded (up, down or to the nearest), nudge/8 and nudge/4 end up alike.
     nudge = lattice * (1 + 1j if np.iscomplexobj(values) else 1)

@@ -54,13 +54,15 @@ def _fitted(
     denoiser gets no weight if it is harmful alone, and all if the blend beats it only by chance.
     """
     alone = np.einsum("rkk->k", grams) + 2 * divergence.sum(axis=0)  # each risk, less the input's
-    used, weights = ~is_own | (alone < 0), np.zeros_like(divergence)
+    used = ~is_own | (alone < 0)
+    weights = np.zeros_like(divergence)
     weights[:, used] = list(map(best_weights, grams[:, used][..., used], divergence[:, used]))
     free = np.count_nonzero(weights, axis=1) - (weights.sum(axis=1) > 0.999)
     optimism = float(2 * free @ variance)
     mixed = np.einsum("rk,rkl,rl", weights, grams, weights) + 2 * np.sum(divergence * weights)
     if is_own[alone.argmin()] and alone.min() < min(mixed + optimism, 0):
-        weights[:], optimism = np.arange(len(alone)) == alone.argmin(), 0.0
+        weights[:] = np.arange(len(alone)) == alone.argmin()
+        optimism = 0.0
     return weights, optimism
 
 
@@ -89,8 +91,10 @@ def blend(
     ``finish(blended, noisy)`` is a last step, which the risk includes. ``own`` names the caller's
     denoisers. Their part of the blend is not finished, and they never run on two threads at once.
     """
-    probes, scored = list(scorer.probes), np.flatnonzero(scorer.mask)
-    inputs, runs = [scorer.probes.image, *(probe.moved for probe in probes)], []
+    probes = list(scorer.probes)
+    scored = np.flatnonzero(scorer.mask)
+    inputs = [scorer.probes.image, *(probe.moved for probe in probes)]
+    runs = []
     with progress_bar("blending", len(inputs)) as bar:
         for run in (in_order if not own and scorer.mask.size <= SIDE_BY_SIDE else map)(
             denoisers, inputs
@@ -107,9 +111,11 @@ def blend(
 
     # Stein's lemma, region by region: E[noise · region · change] is the divergence of the product.
     changes, regions = sampled(inputs[0], runs[0])
-    divergence, energies = np.zeros((len(regions), len(changes))), np.zeros(len(changes))
+    divergence = np.zeros((len(regions), len(changes)))
+    energies = np.zeros(len(changes))
     for probe, run in zip(probes, runs[1:], strict=True):
-        (moved, their_regions), b = sampled(probe.moved, run), probe.coloured.take(scored).conj()
+        moved, their_regions = sampled(probe.moved, run)
+        b = probe.coloured.take(scored).conj()
         divergence += ((their_regions * b) @ moved.T - (regions * b) @ changes.T).real
         energies += np.sum(np.abs((moved - changes) / scorer.probes.step) ** 2, axis=1)
     grams = np.array([((changes * region) @ changes.conj().T).real for region in regions])

@@ -53,7 +53,8 @@ def _symmetry(scorer: Scorer, probe: Probe, change: np.ndarray, respond: ArrayDe
 def _stderr(scorer: Scorer, gap: np.ndarray, traces: Traces, symmetry: float) -> float:
     """The standard error of a difference of risks, from ``gap`` = f(y) − g(y) and its probes."""
     trace, square, scatter = traces
-    probes, coloured = scorer.probes, scorer.noise.colour_transposed(gap)
+    probes = scorer.probes
+    coloured = scorer.noise.colour_transposed(gap)
     draw = 4 * inner(coloured, coloured) + 4 * symmetry * square
     scatter = max(scatter - 4 * (1 - symmetry) * square / len(probes), scatter / 2)
     # Two denoisers may keep equal amounts of noise, but in other places or frequencies.
@@ -110,7 +111,8 @@ def compare(
     scorer, (of_f, of_g) = scorer_for(runs, image, noise, probes, mask, rng)
 
     def changes(moved: np.ndarray) -> tuple[np.ndarray, ...]:
-        in_f, in_g = run_f(moved) - of_f, run_g(moved) - of_g
+        in_f = run_f(moved) - of_f
+        in_g = run_g(moved) - of_g
         return in_f, in_g, in_f - in_g
 
     traces = []

@@ -153,7 +153,8 @@ def lesion_test(
     Barrett, Yao, Rolland and Myers (1993), *PNAS* 90(21), on judging an image by a task. Contrast
     that is kept is not the same as a lesion that can be seen: see :doc:`detection`.
     """
-    values, levels = as_float(image, allow_nan=True), as_float(strengths, "strengths")
+    values = as_float(image, allow_nan=True)
+    levels = as_float(strengths, "strengths")
     if levels.ndim != 1 or np.iscomplexobj(levels) or not levels.all():
         raise ValueError(f"strengths must be a list of real numbers other than 0, not {strengths}")
     if not (isinstance(sizes, Mapping) or np.ndim(sizes) == 1) or not len(sizes):
@@ -164,13 +165,15 @@ def lesion_test(
         )
     _check_counts(MOST_COUNT, count=count)
     _check_counts(np.inf, gap=gap, most_runs=1 if most_runs is None else most_runs)
-    sigma, rng = as_noise(noise, image).sigma, np.random.default_rng(rng)
+    sigma = as_noise(noise, image).sigma
+    rng = np.random.default_rng(rng)
     values = np.where(np.isfinite(values), values, np.nan)  # two infinities have no difference
     allowed = as_mask(mask, image) & np.isfinite(values) & (sigma > 0)
     shapes = sizes.values() if isinstance(sizes, Mapping) else sizes
     profiles = _in_one_box([_profile(each, values.shape, duration) for each in shapes])
     kinds = list(product(profiles, levels))
-    fits, pitch = _fits(np.any(profiles, axis=0), allowed), np.add(profiles[0].shape, gap)
+    fits = _fits(np.any(profiles, axis=0), allowed)
+    pitch = np.add(profiles[0].shape, gap)
     if duration:
         pitch[0] = 1
     grids = list(islice(_grids(fits, pitch, bool(duration), count * len(kinds), rng), most_runs))
@@ -182,7 +185,8 @@ def lesion_test(
     with progress_bar("testing lesions", len(grids)) as bar:
         without = run(values)
         for corners in grids:
-            added, placed = np.zeros_like(values), []
+            added = np.zeros_like(values)
+            placed = []
             for corner, (kind, (profile, strength)) in zip(corners, turns, strict=False):
                 at = tuple((corner + np.argwhere(profile)).T)
                 # In a complex image, a lesion takes the phase of its tissue.

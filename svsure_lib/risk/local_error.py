@@ -25,16 +25,16 @@ def local_variance(
     ``space`` is 1 for each axis of space, and 0 for one along which images follow each other.
     Those images share one map of the error ÷ σ².
     """
-    live, single, across = (
-        sigma > 0,
-        "c8" if np.iscomplexobj(noisy) else "f4",
-        (0,) * (not space[0]),
-    )
+    live = sigma > 0
+    single = "c8" if np.iscomplexobj(noisy) else "f4"
+    across = (0,) * (not space[0])
     probe, response, residual, image = (
         (live * each).astype(single)
         for each in (best.probe, best.response, best.image - noisy, best.image)
     )
-    variance, near, far = np.square(sigma, dtype="f4"), NEAR[space.sum()], FAR[space.sum()]
+    variance = np.square(sigma, dtype="f4")
+    near = NEAR[space.sum()]
+    far = FAR[space.sum()]
 
     def pooled(energy: np.ndarray) -> np.ndarray:
         return energy.real.sum(axis=across, keepdims=True)
@@ -46,7 +46,8 @@ def local_variance(
     lost = pooled(
         np.abs(smooth(residual, space)) ** 2 - np.abs(smooth(probe - response, space)) ** 2
     )
-    posterior, of_noise = pooled(probe.conj() * response), pooled(variance)
+    posterior = pooled(probe.conj() * response)
+    of_noise = pooled(variance)
     detail = smooth(pooled(np.abs(image - smooth(image, space)) ** 2), space) / (of_noise + 1e-12)
     # Where a spot is being faded in, the slope is far steeper than any noise that can pass.
     passed = np.minimum(np.abs(response) ** 2, np.abs(probe) ** 2 + variance)

@@ -49,7 +49,8 @@ class Probes:
 
     def __iter__(self) -> Iterator[Probe]:
         for seed in self.seeds:
-            rng, shape = np.random.default_rng(seed), (self.parts, *self.image.shape)
+            rng = np.random.default_rng(seed)
+            shape = (self.parts, *self.image.shape)
             if self.kind == "sign":
                 white = rng.integers(2, size=shape, dtype=np.int8) * 2.0 - 1
             else:

@@ -94,7 +94,8 @@ class Scorer:
     def traces(self, probe: Probe, change: np.ndarray) -> Traces:
         """Monte Carlo estimates from one probe, and the ``change`` that it made to the output."""
         product = self.product(change)
-        trace, square = inner(probe.white, product), inner(product, product)
+        trace = inner(probe.white, product)
+        square = inner(product, product)
         if self.probes.kind == "sign":  # ±1 probes read the Jacobian's diagonal without error
             diagonal = self.noise.sigma**2 * probe.white
             product -= diagonal * (inner(diagonal, product) / (inner(diagonal, diagonal) or 1))

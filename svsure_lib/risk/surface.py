@@ -70,11 +70,13 @@ def explore(
 
     ``snap`` moves rows of places to the nearest that are allowed. None is tried twice.
     """
-    rng, axes = np.random.default_rng(0), len(is_ordered)
+    rng = np.random.default_rng(0)
+    axes = len(is_ordered)
     count = max(round(SCATTERED * trials), 1)
     latin_square = rng.permuted(np.tile((np.arange(count) + 0.5) / count, (axes, 1)), axis=1).T
     places = np.unique(snap(latin_square), axis=0)
-    costs, lengths = list(map(cost, places)), np.full(axes, 0.5)
+    costs = list(map(cost, places))
+    lengths = np.full(axes, 0.5)
     while len(costs) < trials:
         reach = rng.choice(REACHES, (PROPOSALS, axes))
         near = places[np.argmin(costs)] + reach * rng.standard_normal(reach.shape)

@@ -167,7 +167,8 @@ def tune(
     ----------
     Jones, Schonlau and Welch (1998), *J. Global Optim.* 13(4), for the search by kriging.
     """
-    is_named, space = isinstance(bounds, Mapping), _space(bounds)
+    is_named = isinstance(bounds, Mapping)
+    space = _space(bounds)
     if trials is None:
         trials = TRIALS if is_one_scale(space) else min(TRIALS_EACH * len(space), MOST_TRIALS)
     fewest = FEWEST_TRIALS_EACH * len(space)

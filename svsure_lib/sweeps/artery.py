@@ -43,13 +43,16 @@ def _blurs(noisy: np.ndarray, in_time: Iterable[float]) -> Iterator[np.ndarray]:
 
 def measure(seed: int, sigma: float) -> xr.Dataset:
     """Every error of the study, for one draw of the noise."""
-    truth, phase, ring = phantoms.artery(), np.arange(50) / 50, wall()
+    truth = phantoms.artery()
+    phase = np.arange(50) / 50
+    ring = wall()
     noisy = generator(seed, sigma).normal(truth, sigma)
 
     def error(frames: np.ndarray, pixels: Any = ...) -> float:
         return rms((frames - truth)[:, pixels] / sigma) ** 2
 
-    modes, ranks = pod.decompose(noisy), range(1, 13)
+    modes = pod.decompose(noisy)
+    ranks = range(1, 13)
     three = modes.reconstruct(3)
     smooth = partial(kriging.krige, three, phase, period=1, length=1, nugget=0.01)
     trials = {

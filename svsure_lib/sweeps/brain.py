@@ -34,7 +34,8 @@ def choose(ratios: np.ndarray, true: np.ndarray, estimate: np.ndarray) -> tuple[
         spline = CubicSpline(np.log(ratios), curve)
         return lambda ratio: spline(np.log(ratio))
 
-    error, bounds = at(true), (ratios[0], ratios[-1])
+    error = at(true)
+    bounds = (ratios[0], ratios[-1])
     best, chosen = (golden_section(curve, bounds, 24) for curve in (error, at(estimate)))
     return chosen, 100 * (error(chosen) / error(best) - 1)
 
@@ -56,10 +57,12 @@ def measure(
     values around the one that is best for the ``repeats`` noise draws together. Each estimate is
     averaged over 1, 2, ... ``probes`` Gaussian probes.
     """
-    truth, rng = phantoms.brain(), generator(seed, q, snr, theta, floor)
+    truth = phantoms.brain()
+    rng = generator(seed, q, snr, theta, floor)
     sigma = phantoms.noise_map(truth, q, snr, floor=floor)
     copies = rng.normal(truth, sigma, (repeats, *truth.shape))
-    operator, variance = partial(regularize, sigma=sigma, theta=theta), np.mean(sigma**2)
+    operator = partial(regularize, sigma=sigma, theta=theta)
+    variance = np.mean(sigma**2)
 
     def errors(outputs: list[np.ndarray]) -> np.ndarray:
         return np.mean((outputs - truth) ** 2, axis=(1, 2))
@@ -67,14 +70,17 @@ def measure(
     lam = golden_section(
         lambda lam: errors([operator(y, lam) for y in copies]).sum(), (0.3, 15), 12
     )
-    ratios, true, estimates = np.geomspace(1 / 8, 8, points), [], []
+    ratios = np.geomspace(1 / 8, 8, points)
+    true = []
+    estimates = []
     for noisy in copies:
         outputs = [operator(noisy, each) for each in lam * ratios]
         true.append(errors(outputs))
         for probe_seed, name in product(rng.integers(2**32, size=probes), estimators):
             noise = Covariance.of(variance**0.5 * (sigma / variance**0.5) ** POWERS[name])
             (probe,) = one = Probes(noisy, noise, draw_seeds(1, probe_seed), STEP, kind="gaussian")
-            scorer, change = Scorer(one, as_mask(None, noisy)), 0
+            scorer = Scorer(one, as_mask(None, noisy))
+            change = 0
             for each, output in zip(lam * ratios, outputs, strict=True):
                 # The change at the last λ is a good first guess of the change at this one.
                 change = operator(probe.moved, each, start=output + change) - output

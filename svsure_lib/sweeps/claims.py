@@ -38,7 +38,8 @@ def _by_estimator(values: xr.DataArray, *kept: str) -> xr.Dataset:
 
 
 def _paper(curves: xr.Dataset, losses: xr.Dataset) -> Iterator[Test]:
-    ratio, error = at_optimum(curves).to_dataset("estimator"), curves.estimate - curves.true_mse
+    ratio = at_optimum(curves).to_dataset("estimator")
+    error = curves.estimate - curves.true_mse
     # An estimate agrees with the truth if a t-test over the repeats cannot tell them apart.
     p_values = error.reduce(lambda x, axis: stats.ttest_1samp(x, 0, axis=axis).pvalue, "repeat")
     agreeing = _by_estimator(p_values > 0.05)

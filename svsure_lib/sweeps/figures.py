@@ -34,7 +34,8 @@ def show_images(
     if upright:
         images = {title: np.rot90(image) for title, image in images.items()}
     columns = columns or len(images)
-    rows, (height, width) = -(-len(images) // columns), np.shape(next(iter(images.values())))
+    rows = -(-len(images) // columns)
+    height, width = np.shape(next(iter(images.values())))
     side = min((5.8 if bar else 6.6) / columns, 3.2)
     size = (side * columns + 0.8 * bool(bar), rows * (side * height / width + 0.4))
     figure, axes = plt.subplots(rows, columns, figsize=size, squeeze=False)
@@ -85,7 +86,8 @@ def _estimator(above: Axes, below: Axes, curves: xr.Dataset, name: str, shift: f
     """One estimator for one q: its curves and the true MSE above, and its choices of λ below."""
     curves = curves.sel(estimator=name)
     for case, colour in _by_level(curves, "snr"):
-        mean, spread = case.mean("repeat"), case.estimate.std("repeat", ddof=1)
+        mean = case.mean("repeat")
+        spread = case.estimate.std("repeat", ddof=1)
         above.errorbar(
             case.ratio,
             mean.estimate,
@@ -175,7 +177,9 @@ def artery_contours() -> Figure:
 def artery_in_time() -> Figure:
     """One pixel of the wall over a cycle: measured, after POD, and after POD and kriging."""
     truth, noisy = _noisy_artery()
-    phase, fine, pixel = np.arange(50) / 50, np.linspace(0, 1, 201), (slice(None), 30, 36)
+    phase = np.arange(50) / 50
+    fine = np.linspace(0, 1, 201)
+    pixel = (slice(None), 30, 36)
     modes = pod.truncate(noisy, 3)
     kriged = kriging.krige(modes, phase, period=1, length=0.3, nugget=0.01, at=fine).image
     figure, panel = plt.subplots()

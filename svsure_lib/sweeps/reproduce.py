@@ -70,7 +70,9 @@ def reproduce(
         for stem in stems:
             check_output(folder / (stem + ending), [], overwrite, endings=(ending,))
 
-    results, lines, all_agree = {}, [f"svSURE {full_version()}"], True
+    results = {}
+    lines = [f"svSURE {full_version()}"]
+    all_agree = True
     for name in outputs[".nc"]:
         result = results[name] = sweeps.ALL[name](jobs=jobs)
         with atomic(folder / f"{name}.nc") as path:

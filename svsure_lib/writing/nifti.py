@@ -42,6 +42,7 @@ def _with_new_header(scan: Scan, values: np.ndarray) -> nib.Nifti1Image:
         image.set_qform(scan.affine, "scanner" if square else "unknown")
     interval = scan.frame_interval
     if scan.times is not None:
-        header["pixdim"][4], header["toffset"] = interval, scan.times[:, 0].mean()
+        header["pixdim"][4] = interval
+        header["toffset"] = scan.times[:, 0].mean()
     header.set_xyzt_units(None if np.isnan(sizes).all() else "mm", "sec" if interval else None)
     return image

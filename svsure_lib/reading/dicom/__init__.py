@@ -24,7 +24,8 @@ def read_dicom(path: Path, select: Sequence[str], *, strict: bool) -> Scan:
     selection = Selection(path, tuple(name.strip().lower() for name in select))
     frames = pick(read_frames(path), selection)
     places = grouped(frames, lambda frame: tuple(round(mm, 2) for mm in frame.position))
-    slices, first = [places[place] for place in sorted(places)], frames[0]
+    slices = [places[place] for place in sorted(places)]
+    first = frames[0]
     check_frames(path, slices)
     files = grouped(frames, lambda frame: frame.file)
     count = sum(own[0].number("NumberOfFrames") or 1 for own in files.values())

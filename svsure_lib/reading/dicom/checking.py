@@ -21,7 +21,8 @@ COPY_AGAIN = "copy the whole series again"
 
 def check_frames(path: Path, slices: list[list[Frame]]) -> None:
     """Refuse frames that are no greyscale, have no place, or cannot be told apart."""
-    first, last = slices[0][0], slices[-1][-1]
+    first = slices[0][0]
+    last = slices[-1][-1]
     if "MONOCHROME" not in first.fields.get("PhotometricInterpretation", "MONOCHROME"):
         raise ScanError(first.file, "is a colour image; only greyscale DICOM can be denoised")
     if "ModalityLUTSequence" in first.fields:
@@ -44,7 +45,8 @@ def locate(parts: list[Converted], frames: list[Frame]) -> list[tuple[Converted,
     `pixels` become that block. Other volumes are passed over, since an enhanced file is converted
     with all its images.
     """
-    left, found = dict.fromkeys(frames), []
+    left = dict.fromkeys(frames)
+    found = []
     positions = np.array([frame.position for frame in frames]) * LPS_TO_RAS
     one_place = np.ptp(positions, axis=0).max() < SAME_POSITION_MM
     for part in parts:
@@ -75,7 +77,8 @@ def locate(parts: list[Converted], frames: list[Frame]) -> list[tuple[Converted,
 def _checksum(values: np.ndarray, shape: tuple[int, ...]) -> frozenset[int]:
     """Of the first tiles of an image, given as (count, rows, columns), in any order."""
     count, rows, columns = shape
-    down, across = values.shape[-2] // rows, values.shape[-1] // columns
+    down = values.shape[-2] // rows
+    across = values.shape[-1] // columns
     tiles = values[..., : down * rows, : across * columns].reshape(-1, rows, across, columns)
     flat = tiles.swapaxes(1, 2).astype("f4", order="C").reshape(-1, rows * columns)
     return frozenset(map(zlib.crc32, flat[:count]))
@@ -91,7 +94,8 @@ def check_contrasts(path: Path, table: np.ndarray, slices: list[list[Frame]]) ->
 
 def why_not_found(slices: list[list[Frame]]) -> str:
     """The likely reason for which dcm2niix's array does not hold these slices."""
-    fewest, most = min(slices, key=len), max(map(len, slices))
+    fewest = min(slices, key=len)
+    most = max(map(len, slices))
     if len(fewest) < most:
         counts = f"the slice of {fewest[0].file.name} has {len(fewest)}, another {most}"
         step = f"{COPY_AGAIN}, or remove the files of an unfinished volume"

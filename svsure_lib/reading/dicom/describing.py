@@ -32,14 +32,16 @@ def as_scan(
     selection: Selection, part: Converted, table: np.ndarray, slices: list[list[Frame]]
 ) -> Scan:
     """The scan of an output of dcm2niix, whose frames are `table`: (volume, slice)."""
-    path, gated = selection.path, is_gated(table)
+    path = selection.path
+    gated = is_gated(table)
     if not part.gradients:  # which are in dcm2niix's order
         table = in_order(table, gated)
     check_contrasts(path, table, slices)
     _check_counts(path, table, gated)
     if part.trace_slices:
         warn(path, "the trace image that the scanner computed is left out, as it has no direction")
-    first, count = table[0, 0], len(table)
+    first = table[0, 0]
+    count = len(table)
     stored = each(table, "pixels").reshape(count, -1, *part.stored.shape[2:])
     depth = stored.shape[1]
     data, fits_float32 = to_physical(path, stored, *each(table.T, "scale").T[..., None, None])
@@ -74,7 +76,8 @@ def as_scan(
 
 def _check_counts(path: Path, table: np.ndarray, gated: bool) -> None:
     """A last frame or slice leaves no gap, so only a count in the header can show its loss."""
-    first, (volumes, depth) = table[0, 0], table.shape
+    first = table[0, 0]
+    volumes, depth = table.shape
     if gated and volumes < (phases := first.number("CardiacNumberOfImages")):
         cause = f"frames are missing: the header counts {phases:g}, and there are {volumes}"
         raise ScanError(path, f"{cause}; {COPY_AGAIN}")

@@ -81,13 +81,15 @@ def _header(file: Path) -> Iterator[pydicom.Dataset]:
         source = start if len(start.getvalue()) < SMALL_FILE else stream
         source.seek(0)
         header = pydicom.dcmread(source, defer_size="4 KB", force=True, specific_tags=TAGS)
-        header.filename, header.fileobj_type = str(file), opener
+        header.filename = str(file)
+        header.fileobj_type = opener
         yield header
 
 
 def read_frames(path: Path) -> list[Frame]:
     """Each frame in a file or folder, with its pixels left on disk. Reports are passed over."""
-    frames, decoded = [], dict[Any, Any]()
+    frames = []
+    decoded = dict[Any, Any]()
     for file in dicom_files(path):
         with reading(file), _header(file) as header:
             if any(keyword in header for keyword in PIXEL_KEYWORDS):
@@ -107,7 +109,8 @@ def unpack(frames: list[Frame], copy: Path) -> None:
     dcm2niix makes up the pixels of a JPEG stream that is cut off, and can scramble the slices of
     an enhanced file in JPEG 2000, so it is given no compressed file.
     """
-    file, header = frames[0].file, frames[0].header
+    file = frames[0].file
+    header = frames[0].header
     with reading(file):
         with _opener(file)(file, "rb") as source, copy.open("wb") as target:
             shutil.copyfileobj(source, target)
