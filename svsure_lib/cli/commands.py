@@ -8,9 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from svsure_lib.noise.model import Noise
 from svsure_lib.pipelines.result import Denoised
-from svsure_lib.pipelines.series import DenoisedVolume, denoise_series
 from svsure_lib.reading import read_like, read_scan
 from svsure_lib.reading.errors import ScanError
 from svsure_lib.reading.limits import check_size
@@ -93,11 +91,6 @@ def _page(
     spacing = scan.voxel_size
     if job.is_cine and spacing:
         spacing = spacing[:2] if is_nifti else spacing[-2:]
-    is_joint = any(isinstance(result, DenoisedVolume) for result in results)
-
-    def jointly(series: np.ndarray, noise: Noise) -> np.ndarray:
-        return denoise_series(series, noise, spacing=spacing, unbias=False).image
-
     return render(
         results,
         parts,
@@ -106,6 +99,4 @@ def _page(
         masked=job.mask is not None,
         spacing=spacing,
         x_first=is_nifti,
-        denoiser=jointly if is_joint else None,
-        joint=is_joint,
     )

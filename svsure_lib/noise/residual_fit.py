@@ -25,6 +25,7 @@ from .variance_map import GENEROUS, LocalVariances, at_pixels, fit_map
 
 WIDTHS = (32.0, 16.0, 10.0, 6.0, 3.0, 1.5, 0.0)  # of the map's details, in pixels
 DOF_IN_A_CELL = 12  # cells of the map are as small as this allows, down to one pixel
+MOST_CELLS = 2**24  # in all the images together, since each takes memory several times over
 LARGE_CELL = 8  # the side of those from which the distribution is chosen
 FLAT = 1.25  # the most by which the variance of such a cell's pixels exceeds the noise's, if flat
 SAMPLED_IMAGES, SAMPLED_VOXELS = 8, 2**16  # enough to tell a distribution, or a correlation
@@ -121,7 +122,9 @@ class ResidualFit:
     def variance(self, part: tuple = ()) -> np.ndarray:
         """The model's variance in some of the images, or some of their slices."""
         scale = np.broadcast_to(self.scale.astype("f4"), self.left.shape)[part]
-        return self.law.variance(self.level[part], self._gains(part) * scale) + 1e-30
+        # Image by image, since a distribution may work on several copies in double precision.
+        each = map(self.law.variance, self.level[part], self._gains(part) * scale)
+        return np.fromiter(each, ("f4", scale.shape[1:]), len(scale)) + 1e-30
 
     def _gains(self, part: tuple) -> np.ndarray:
         return self.gains[part[:1]].reshape(-1, 1, 1, 1)
@@ -183,9 +186,8 @@ class ResidualFit:
 
     def with_map(self) -> Self:
         """With a new map, and new gains for the images whose residual speaks for them."""
-        side = int(
-            np.ceil(np.sqrt(DOF_IN_A_CELL * self.overlap / np.median(self.dof[self.dof > 0])))
-        )
+        area = DOF_IN_A_CELL * self.overlap / np.median(self.dof[self.dof > 0])
+        side = int(np.ceil(np.sqrt(max(area, self.left.size / MOST_CELLS))))
         cells = self._cells(side)
         widths = tuple(each for each in WIDTHS if each >= side - 1)
         guess = _in_cells(self.scale, side).mean(axis=(-2, -1), dtype="f4")

@@ -24,10 +24,9 @@ def on_stacks(
     It gets those images that have live values, with slices along their shortest axis, 0 where they
     are not live, and a range of about 1. Its noise comes back in their own layout and units.
     """
-    sigma = np.zeros(images.shape)
     used = live.reshape(len(live), -1).any(axis=1)
     if not used.any():
-        return Noise(sigma, Correlation.white(images.ndim), law=Gaussian())
+        return Noise(np.zeros(images.shape), Correlation.white(images.ndim), law=Gaussian())
     plane = np.add(plane_axes(images.shape[1:]), 1).tolist()
     moved, alive = (np.moveaxis(each[used], plane, (-2, -1)) for each in (images, live))
     moved[~alive] = 0
@@ -40,6 +39,7 @@ def on_stacks(
         return np.moveaxis(array.reshape(len(array), *between, *array.shape[2:]), (-2, -1), plane)
 
     noise = noise.rearranged(back)
+    sigma = np.zeros(images.shape)
     sigma[used] = noise.sigma
     sigma *= live & (sigma > FAINTEST_SIGMA)
     return replace(noise, sigma=sigma).scaled(unit)

@@ -9,6 +9,7 @@ from svsure_lib._base.dct import plane_axes
 from svsure_lib.noise import bounds
 from svsure_lib.noise.model import Noise
 from svsure_lib.risk.estimate import Risk, warn_if_impossible
+from svsure_lib.risk.scoring import inner
 
 from .result import Denoised
 from .tiles import Blended
@@ -22,7 +23,7 @@ STRENGTHS = np.arange(1, 8) / 5  # at which the risk curve is drawn
 
 def _holds_a_pattern(removed: np.ndarray, sigma: np.ndarray) -> bool:
     """Whether what was removed has narrow peaks in its spectrum, which noise never has."""
-    whitened = np.divide(removed.real, np.where(sigma > 0, sigma, np.nan), dtype="f4")
+    whitened = np.divide(removed.real, sigma, np.full(sigma.shape, np.nan, "f4"), where=sigma > 0)
     stack = np.moveaxis(whitened, plane_axes(removed.shape), (-2, -1))
     return bounds.in_peaks(stack) > MOST_IN_PEAKS * np.nanmean(whitened**2)
 
@@ -31,7 +32,8 @@ def subject_of(image: np.ndarray, sigma: np.ndarray, is_sequence: bool) -> np.nd
     """The noisy pixels of a denoised image that stand above its darkest, at least at some time."""
     noisy = sigma > 0
     brightness = np.abs(image) if np.iscomplexobj(image) else image
-    above = noisy & (brightness - np.quantile(brightness[noisy], 0.05) > AIR * sigma)
+    darkest = np.quantile(brightness[noisy], 0.05, overwrite_input=True)
+    above = noisy & (brightness > AIR * sigma + darkest)
     bright = noisy & np.any(above, axis=(0,) * is_sequence)
     return bright if bright.sum() >= LEAST_SUBJECT * noisy.sum() else noisy
 
@@ -60,13 +62,14 @@ def assessed(
     unit = best.risk.input_mse
     removed = np.subtract(values, best.image, np.zeros_like(values), where=noisy)
     sure = best.risk.scaled(unit**-0.5)
-    energy = np.mean(np.abs(removed[noisy]) ** 2) / unit
+    energy = inner(removed, removed) / noisy.sum() / unit
     if not is_stated and (sure.shows_harm or _holds_a_pattern(removed, model.sigma)):
         shown = best.noise_variance * min(energy, 1)  # most of what was removed was the noise
         best = Blended(values, shown, shown, best.risk, 0 * best.weights)
         sure = Risk(min(energy, 1), 0.0, 0.0, 1.0)
         energy = 0.0
         uncertainty = np.inf
+    del removed  # a large series has little memory to spare
     bounded = min(uncertainty, 1)
     mapped = best.variance[noisy].mean() / unit + 1e-12
     of_sure = np.hypot(sure.stderr, bounded * energy)
@@ -75,14 +78,13 @@ def assessed(
     unseen = UNSEEN * bounded**2 * energy
     left = mapped + weight * (max(sure.mse, 0) - mapped)
     paired = np.hypot(weight**0.5 * of_sure, unseen)
-    variance = best.variance * (left / mapped) + unseen * best.noise_variance
+    variance = best.variance * float(left / mapped) + float(unseen) * best.noise_variance
     if is_stated:
         risk = replace(sure, stderr=float(of_sure))
         warn_if_impossible(risk)
     else:
         stderr = np.hypot(paired, uncertainty * left) if uncertainty < np.inf else np.inf
         risk = replace(sure, mse=float(left + unseen), stderr=float(stderr))
-    del removed
     subject = subject_of(best.image, model.sigma, is_sequence)
     return Denoised(
         image=best.image,

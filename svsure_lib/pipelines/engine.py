@@ -22,7 +22,7 @@ from . import unbiasing
 from .assessing import assessed
 from .layout import Layout
 from .result import Denoised, unchanged
-from .tiles import Planner, blend_tiles
+from .tiles import Own, Planner, blend_tiles
 
 WIDEST = 1e15  # the range, in units of σ, whose square single precision still holds
 
@@ -92,6 +92,24 @@ def _own(
     return run
 
 
+def _denoised(
+    method: Method,
+    values: np.ndarray,
+    wanted: np.ndarray,
+    given: Noise | None,
+    magnitude: bool | None,
+    own: Own,
+) -> Denoised:
+    """The result in the engine's own axes and units, with any bias still in it."""
+    model = whole_noise(method.estimate, method.is_sequence, values, wanted, given, magnitude)
+    if not (count := np.count_nonzero(model.sigma)):
+        return unchanged(values, model)
+    space = 1 * (np.arange(values.ndim) >= method.is_sequence)
+    best = blend_tiles(method.plan, values, model, space, method.tile_shape, own)
+    result = assessed(best, values, model, bool(given and given.is_stated), method.is_sequence)
+    return replace(result, risk=result.risk.scaled(np.sqrt(count / wanted.sum())))
+
+
 def run(
     method: Method,
     layout: Layout,
@@ -114,33 +132,18 @@ def run(
     given = None if noise is None else layout.noise_inwards(noise).scaled(1 / unit)
     own = {name: _own(name, each, layout, unit) for name, each in (denoisers or {}).items()}
     with one_blas_thread():
-        model = whole_noise(
-            method.estimate,
-            method.is_sequence,
-            values,
-            wanted,
-            given,
-            True if unbias else magnitude,
-        )
-        result = unchanged(values, model)
-        if count := np.count_nonzero(model.sigma):
-            space = 1 * (np.arange(values.ndim) >= method.is_sequence)
-            best = blend_tiles(method.plan, values, model, space, method.tile_shape, own)
-            result = assessed(
-                best, values, model, bool(given and given.is_stated), method.is_sequence
-            )
-            result = replace(result, risk=result.risk.scaled(np.sqrt(count / wanted.sum())))
+        result = _denoised(method, values, wanted, given, unbias or magnitude, own)
+    del values
     (result,) = unbiasing.unbiased([result], unbias)
-    model = result.noise.scaled(unit)
-    sigma = layout.outwards(model.sigma)
-    image = np.where(sigma > 0, layout.outwards(result.image * unit), outside)
-    image, sigma, std = (
-        with_labels(each, layout.like)
-        for each in (image, sigma, layout.outwards(result.std * unit))
+    result = replace(result, noise=result.noise.scaled(unit), std=result.std * unit)
+    image, sigma, std = map(layout.outwards, (result.image, result.noise.sigma, result.std))
+    image *= unit
+    np.copyto(image, outside, where=sigma == 0)
+    correlation = result.noise.correlation and layout.correlation_outwards(result.noise.correlation)
+    return replace(
+        result,
+        image=with_labels(image, layout.like),
+        risk=result.risk.scaled(unit),
+        noise=replace(result.noise, sigma=with_labels(sigma, layout.like), correlation=correlation),
+        std=with_labels(std, layout.like),
     )
-    model = replace(
-        model,
-        sigma=sigma,
-        correlation=model.correlation and layout.correlation_outwards(model.correlation),
-    )
-    return replace(result, image=image, risk=result.risk.scaled(unit), noise=model, std=std)

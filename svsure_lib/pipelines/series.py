@@ -25,6 +25,14 @@ TILE_VOLUMES, TILE_VALUES = 160, 2**21  # the most, less the margin. Such a tile
 PHASE_WIDTH = 2.0  # pixels, over which a volume's phase is taken to be smooth
 
 
+class DenoisedSeries(Denoised):
+    """The result for a whole series."""
+
+
+class DenoisedVolume(Denoised):
+    """One volume of a series that was denoised jointly. Its risk and weights are the series'."""
+
+
 def is_series(shape: tuple[int, ...]) -> bool:
     """Whether this is the shape of several images that are large enough to hold a block."""
     sides = sorted(n for n in shape[1:] if n > 1)
@@ -125,11 +133,7 @@ def denoise_series(
     if layout.order is not ... and len(layout.order) == 1:
         method = image.method(sizes)
     result = engine.run(method, layout, noise, mask, unbias, magnitude, denoisers)
-    return replace(result, image=result.image * phase, curve=NO_CURVE)
-
-
-class DenoisedVolume(Denoised):
-    """One volume of a series that was denoised jointly. Its risk and weights are the series'."""
+    return replace(DenoisedSeries(**vars(result)), image=result.image * phase, curve=NO_CURVE)
 
 
 def volumes_of(whole: Denoised) -> list[Denoised]:

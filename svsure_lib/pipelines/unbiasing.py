@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from svsure_lib._base.tiles import boxes
 from svsure_lib.noise.laws import Magnitude
 
 from .result import Denoised
@@ -14,6 +15,7 @@ Result = TypeVar("Result", bound=Denoised)
 NOTABLE_BIAS = 0.005  # what one coil gives at an SNR of 10
 DIMMER = 0.25  # the quantile of the tissue's SNR that counts. A series' late echoes are dim.
 ABOVE_THE_FLOOR = 0.75  # in σ, from which a pixel is tissue
+VALUES_AT_ONCE = 2**18  # the inversion holds a dozen copies of them
 
 
 def _is_biased(result: Denoised) -> bool:
@@ -34,23 +36,24 @@ def _inverted(result: Result, law: Magnitude) -> Result:
 
     Near the floor the mean hardly follows the signal, so inverting it magnifies errors.
     """
-    noisy = result.noise.sigma > 0
-    sigma, level, std = (
-        each[noisy] for each in np.broadcast_arrays(result.noise.sigma, result.image, result.std)
-    )
     image = result.image.copy()
-    variance = np.zeros(noisy.shape)
-    image[noisy], above, below = (law.unbias(level + k * std, sigma) for k in (0, 1, -1))
-    variance[noisy] = np.maximum(
-        ((above - image[noisy]) ** 2 + (below - image[noisy]) ** 2) / 2, std**2
-    )
+    variance = np.zeros(image.shape)
+    added = of_noise = 0.0
+    arrays = np.broadcast_arrays(result.noise.sigma, result.image, result.std)
+    for box in boxes(image.shape, [image.size / VALUES_AT_ONCE, *[1] * (image.ndim - 1)]):
+        noisy = arrays[0][box] > 0
+        sigma, level, std = (each[box][noisy] for each in arrays)
+        signal, above, below = (law.unbias(level + k * std, sigma) for k in (0, 1, -1))
+        error = np.maximum(((above - signal) ** 2 + (below - signal) ** 2) / 2, std**2)
+        image[box][noisy] = signal
+        variance[box][noisy] = error
+        added += np.sum(error - std**2)
+        of_noise += np.sum((sigma * law.spread(level, sigma)) ** 2)
     # The risk is a mean over pixels without noise too, as that of the input is.
-    cost = result.risk.input_mse * float(
-        np.sum(variance[noisy] - std**2) / np.sum((sigma * law.spread(level, sigma)) ** 2)
-    )
+    cost = result.risk.input_mse * added / of_noise
     risk = replace(
         result.risk,
-        mse=result.risk.mse + cost,
+        mse=float(result.risk.mse + cost),
         stderr=float(np.hypot(result.risk.stderr, cost / 2)),
     )
     std = np.sqrt(variance if variance.shape == result.std.shape else variance.mean(axis=0))

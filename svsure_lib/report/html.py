@@ -15,7 +15,7 @@ from svsure_lib._base.arrays import Image, rms
 from svsure_lib._base.version import full_version
 from svsure_lib.pipelines.cine import DenoisedCine
 from svsure_lib.pipelines.result import Denoised
-from svsure_lib.pipelines.series import DenoisedVolume, volumes_of
+from svsure_lib.pipelines.series import DenoisedSeries, DenoisedVolume, volumes_of
 
 from . import page, summary
 from .lesions import NoisyDenoiser, contrast_kept, own_denoiser
@@ -69,7 +69,7 @@ def render(
     True
     """
     if isinstance(results, Denoised):
-        is_series = type(results) is Denoised and results.shares.size and not results.curve.size
+        is_series = isinstance(results, DenoisedSeries)
         results, befores = (volumes_of(results), befores) if is_series else ([results], [befores])
     if not results or [np.shape(r.image) for r in results] != list(map(np.shape, befores)):
         raise ValueError("a report needs results, and for each the noisy image of the same shape")
