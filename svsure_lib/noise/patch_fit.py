@@ -19,7 +19,7 @@ from .variance_map import LocalVariances, VarianceMap, at_pixels, fit_map
 
 LARGER_PATCHES = (12, 16, 24, 32)  # for noise that is smooth over several pixels
 # In patches that do not overlap. Each further fit can pass the test by chance, so it needs more.
-FEWEST_PATCHES, FEWEST_LARGER, FEWEST_IF_CUT_OFF = 6, 30, 15
+FEWEST_PATCHES, FEWEST_LARGER = 6, 15
 ROUNDS = 4  # of fitting the spectrum and the map in turn. Three leave 7% more error.
 SETTLED = 0.1  # the change in the log of the map, below which two will do for plain noise
 WIDTHS = np.array([3.5, 1.8, 0.9])  # of the map's details, in patches
@@ -33,7 +33,6 @@ LEAST_NOISE, LEAST_AREA = 0.5, 0.08
 # Anatomy too grows with brightness, so a power law needs this fraction of the energy to be noise;
 # or only the second, if the law leaves under the third of the variance of the patches' log energy.
 CLEAR, CLEAR_IF_TIGHT, TIGHT = 0.95, 0.55, 0.24
-CHANCE_CORRELATION = 0.7  # what one patch could show of white noise
 NEARLY_WHITE = 0.25  # the correlation up to which a slope in the spectrum is anatomy's
 TAIL = 2.0  # on the validation set, σ² was too high by this × the fraction that was extrapolated
 LEAST_UNCERTAINTY = 0.1  # in σ², from what the model leaves out even when its test is passed
@@ -191,8 +190,7 @@ class PatchFit:
         patches, spectrum, law = self.patches, self.spectrum, self.map.law
         variances = self.dct_variances()
         lags = np.trim_zeros(self.lags_across_slices())
-        by_chance = CHANCE_CORRELATION / np.sqrt(patches.count) * (patches.size == SIDE)
-        correlation = correlation_of(variances, max(by_chance, FAINTEST_CORRELATION))
+        correlation = correlation_of(variances)
         scale = self.map.scale * variances.mean()
         if isinstance(law, Magnitude):  # its quietest patches are air
             correlation = correlation_in_tissue(correlation)
@@ -227,7 +225,7 @@ def _fitted(patches: Patches, pixels: np.ndarray, magnitude: bool | None) -> Pat
         unit = found.noise.sum() / patches.size**2  # the variance that it gives each pixel
         expected = found.quiet / unit
         noise = found.noise / unit
-        spectrum = Spectrum(expected, noise, found.decay)
+        spectrum = replace(found, quiet=expected, noise=noise)
         cells = local_variances(patches, spectrum, upper * unit)
         if turn % 2:
             is_clear = spectrum.noise_fraction > (CLEAR_IF_TIGHT if is_tight else CLEAR)
@@ -255,20 +253,18 @@ def _fitted(patches: Patches, pixels: np.ndarray, magnitude: bool | None) -> Pat
 def fit_patches(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> PatchFit | None:
     """The fit to the ``live`` pixels of a (slice, row, column) stack, if it holds enough patches.
 
-    They are enlarged until their lowest frequencies span the band that holds the noise.
+    If a filter has cut the spectrum off, they are enlarged until their lowest frequencies span the
+    band that is left.
     """
-    found = None
-    fewest, is_cut_off = FEWEST_PATCHES, False
-    for size in SIDE, *LARGER_PATCHES:
-        if not (patches := Patches.cut(stack, live, size)) or patches.count < fewest:
+    patches = Patches.cut(stack, live, SIDE)
+    if not patches or patches.count < FEWEST_PATCHES:
+        return None
+    best = _fitted(patches, stack[live], magnitude)
+    for size in LARGER_PATCHES if best.spectrum.is_cut_off else ():
+        if not (patches := Patches.cut(stack, live, size)) or patches.count < FEWEST_LARGER:
             break
-        fit = _fitted(patches, stack[live], magnitude)
-        if not found:
-            found, is_cut_off = fit, fit.spectrum.is_cut_off
-            fewest = FEWEST_IF_CUT_OFF if is_cut_off else FEWEST_LARGER
-        # Unless a filter has left nothing above it, it must level off as only noise does.
-        elif fit.is_measured and (fit.spectrum.has_plateau or is_cut_off):
-            found = fit
-        if fit.is_measured and not fit.spectrum.is_cut_off:
-            break
-    return found
+        if (fit := _fitted(patches, stack[live], magnitude)).is_measured:
+            best = fit
+            if not fit.spectrum.is_cut_off:
+                break
+    return best

@@ -13,7 +13,7 @@ from scipy import ndimage
 
 from svsure_lib._base import dct
 
-from .correlation import RICHARDSON_LUCY_STEPS, Correlation
+from .correlation import FAINTEST_CORRELATION, RICHARDSON_LUCY_STEPS, Correlation
 from .patches import RADIUS, SIDE, TO_EDGE, around, ring
 
 LOWER = 0.6  # a spectrum's decay is the power at this fraction of a frequency ÷ the power at it
@@ -25,11 +25,14 @@ LOWEST = 2.3  # the radius below which a frequency has no lower one to be compar
 
 @dataclass(frozen=True, eq=False)
 class Spectrum:
-    """The variance at each frequency: of the ``quiet`` coefficients, and of their ``noise``."""
+    """The variance at each frequency: of the ``quiet`` coefficients, and of their ``noise``.
+
+    If it ``is_cut_off``, it falls so fast that the noise may lie at lower frequencies than these.
+    """
 
     quiet: np.ndarray
     noise: np.ndarray
-    decay: np.ndarray
+    is_cut_off: bool
 
     @cached_property
     def fractions(self) -> np.ndarray:
@@ -53,20 +56,6 @@ class Spectrum:
         """The fraction of the noise that lies under anatomy, and so was inferred and not seen."""
         return float(np.average(1 - self.fractions, weights=self.noise))
 
-    @cached_property
-    def radial_decay(self) -> np.ndarray:
-        return np.exp(np.log(self.decay) @ ring(across=False))
-
-    @property
-    def has_plateau(self) -> bool:
-        """Whether it is flat somewhere above the lowest frequencies, as only noise is."""
-        return bool(self.radial_decay[(RADIUS >= 3) & (RADIUS <= 5)].min() < np.mean(PLATEAU))
-
-    @property
-    def is_cut_off(self) -> bool:
-        """Whether it falls so fast that the noise may lie at lower frequencies than these."""
-        return bool(self.radial_decay[RADIUS >= 3].max() > FILTER_DECAY)
-
 
 def anisotropy_terms(ratio: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each coefficient's part in the covariance and the variance whose quotient is the anisotropy.
@@ -84,16 +73,6 @@ def anisotropy_terms(ratio: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray,
     return (response - 1) * weighted, predictor * weighted + 1e-30
 
 
-def _without_stripes(table: np.ndarray) -> np.ndarray:
-    """A spectrum less the noise that whole rows share, which lands in its first column alone."""
-    first, second, third = table[SIDE // 2 :, :3].mean(axis=0)
-    smooth = second * max(second / third, 1)
-    is_flat = table[2 : SIDE // 2, 0].mean() < 2 * first
-    if first < 1.5 * smooth or not is_flat:
-        return table
-    return np.c_[np.maximum(table[:, 0] - first + smooth, table[:, 1]), table[:, 1:]]
-
-
 def separate(energy: np.ndarray, weight: np.ndarray, redundancy: float) -> Spectrum:
     """The spectrum, from each patch's energies ÷ its variance, and their weights.
 
@@ -101,9 +80,7 @@ def separate(energy: np.ndarray, weight: np.ndarray, redundancy: float) -> Spect
     """
     quiet = np.average(energy, 0, weight).astype(float)
     quiet[0] = max(quiet[1], quiet[SIDE])
-    table = quiet.reshape(SIDE, SIDE)
-    table = np.minimum(_without_stripes(table), _without_stripes(table.T).T)
-    logs = np.log(table.ravel())
+    logs = np.log(quiet)
     smooth = logs @ around(0.7)
     rise = np.where(RADIUS < LOWEST, np.log(TEXTURE_DECAY), logs @ around(0.7, LOWER) - smooth)
     terms = anisotropy_terms(energy / quiet.astype("f4"), weight)
@@ -123,18 +100,19 @@ def separate(energy: np.ndarray, weight: np.ndarray, redundancy: float) -> Spect
     # A plateau is noise, and so is whatever lies below it on the same ray.
     plateaus = np.exp(smooth) * left * np.interp(rise, np.log(PLATEAU), [1, 0])
     rays = [plateaus @ around(0.5, t, to_edge=True) for t in np.linspace(0.15, 1, 2 * SIDE)]
-    most = np.maximum(np.minimum(from_edge, table.ravel() * left), np.max(rays, axis=0))
-    noise = np.minimum(table, 1.1 * most.reshape(SIDE, SIDE))
+    most = np.maximum(np.minimum(from_edge, quiet * left), np.max(rays, axis=0))
+    noise = np.minimum(quiet, 1.1 * most).reshape(SIDE, SIDE)
     noise = np.minimum(noise, 1.5 * ndimage.median_filter(noise, 3, mode="nearest"))  # no gratings
-    noise = np.maximum(noise.ravel(), 1e-9 * quiet.max()) + (quiet - table.ravel())
-    return Spectrum(quiet, noise, np.exp(rise))
+    noise = np.maximum(noise.ravel(), 1e-9 * quiet.max())
+    steepest = (rise @ ring(across=False))[RADIUS >= 3].max()
+    return Spectrum(quiet, noise, steepest > np.log(FILTER_DECAY))
 
 
-def correlation_of(variances: np.ndarray, faintest: float) -> Correlation:
+def correlation_of(variances: np.ndarray) -> Correlation:
     """The correlation whose DCT coefficients have this square table of variances.
 
     A short cosine leaks into its neighbours. Richardson–Lucy deconvolution undoes that, and keeps
-    the power positive. An axis whose correlation is below ``faintest`` is taken to have none.
+    the power positive. An axis whose correlation is very faint is taken to have none.
     """
     size = len(variances)
     lags = np.arange(1 - 3 * size, 3 * size)
@@ -147,6 +125,6 @@ def correlation_of(variances: np.ndarray, faintest: float) -> Correlation:
         power /= np.outer(*[leak.sum(axis=0)] * 2)
     table = waves @ power @ waves.T / power.mean()
     for axis in (0, 1):
-        if abs(Correlation(table)[axis][1:3]).max() < faintest:
+        if abs(Correlation(table)[axis][1:3]).max() < FAINTEST_CORRELATION:
             table = table.take([table.shape[axis] // 2], axis)
     return Correlation(table)
