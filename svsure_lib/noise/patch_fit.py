@@ -8,7 +8,7 @@ import numpy as np
 
 from svsure_lib._base.arrays import rms
 
-from .correlation import FAINTEST_CORRELATION, Correlation
+from .correlation import FAINTEST_CORRELATION
 from .laws import Gaussian, Magnitude, Photon
 from .laws.magnitude import correlation_in_tissue
 from .model import Noise
@@ -138,33 +138,24 @@ class PatchFit:
         table[:SIDE, :SIDE] = inner
         return table
 
-    def magnitude_map(self, law: Magnitude, tissue: Correlation, unit: float) -> np.ndarray:
-        """The map of a magnitude, whose tissue has a correlation other than the air's.
+    def magnitude_map(self, law: Magnitude, unit: float) -> np.ndarray:
+        """The map again, with the height of the floor, which tells σ better than its spread does.
 
-        In air, the height of the floor tells σ far more precisely than its spread does. ``unit``
-        is the variance that the spectrum gives each pixel.
+        ``unit`` is the variance that the spectrum gives each pixel.
         """
-        expected = tissue.dct_variances([self.patches.size] * 2)[:SIDE, :SIDE].ravel()
-        spectrum = replace(self.spectrum, quiet=expected, noise=expected)
         cells = self.cells
-        again = local_variances(self.patches, spectrum, self.local * unit)
         in_air = (cells.level / law.floor * law.spread(np.zeros(()), 1.0)) ** 2
-        width = 0.6 * self.patches.size
-        scale = self.map.scale * unit
         from_floor, seen = (
-            cells.pool(each * cells.is_flat, width) for each in (in_air, cells.pixel_variance)
+            cells.pool(each * cells.is_flat, 0.6 * self.patches.size)
+            for each in (in_air, cells.pixel_variance)
         )
-        kinds = [
-            cells.is_flat & (from_floor < FLOOR_WIDTH**2 * seen),
-            law.tissue_weight(cells.level, np.sqrt(scale)) > 0.5,
-        ]
+        is_air = cells.is_flat & (from_floor < FLOOR_WIDTH**2 * seen)
         cells = replace(
             cells,
-            variance=np.select(kinds, [in_air, again.variance], unit * cells.variance),
-            dof=np.where(kinds[1], again.dof, cells.dof),
-            noise_only=np.select(kinds, [1, again.noise_only], cells.noise_only),
+            variance=np.where(is_air, in_air, unit * cells.variance),
+            noise_only=np.maximum(is_air, cells.noise_only),
         )
-        return fit_map(cells, law, scale, tuple(self.patches.size * WIDTHS)).scale
+        return fit_map(cells, law, unit * self.map.scale, tuple(self.patches.size * WIDTHS)).scale
 
     def lags_across_slices(self) -> list[float]:
         """The correlation of the quiet coefficients with the same ones in the next slices."""
@@ -195,7 +186,7 @@ class PatchFit:
         if isinstance(law, Magnitude):  # its quietest patches are air
             correlation = correlation_in_tissue(correlation)
             lags = np.sqrt(lags).tolist()
-            scale = self.magnitude_map(law, correlation, variances.mean())
+            scale = self.magnitude_map(law, variances.mean())
         elif all(line[1:2].sum() < NEARLY_WHITE for line in correlation):
             # Anatomy at low frequencies has a tail at high ones, which is too faint to be oriented.
             scale /= 1 + TAIL * max(spectrum.extrapolated - 2 * (1 - spectrum.noise_fraction), 0)

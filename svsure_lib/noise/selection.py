@@ -26,15 +26,14 @@ NEGATIVE = 0.005  # the fraction of a magnitude image that resampling may take b
 LEAST_AIR, LEAST_TISSUE = 0.1, 0.02  # fractions of the cells. A floor shows only beside tissue.
 FLOOR_WIDTH = 1.25  # cells whose SNR is within this factor of the floor's are air
 TISSUE_CONTRAST = 1.2  # standard deviations above the floor
-# Of the floor's SNR from Rayleigh's. Within the first it is one coil's, as two would raise it by
-# 43%. Within the second, chance is no explanation.
-ONE_COIL, RAYLEIGH = 0.1, 0.04
+ONE_COIL = 0.1  # of the floor's SNR from Rayleigh's, which a second coil would raise by 43%
 # A floor's skewness × its SNR is near 1. Smoothing lowers it, and ghosts raise it; but so does a
 # photomultiplier.
-LEAST_SKEW, USUAL_SKEW, MOST_SKEW = 0.6, 1.25, 2.0
+LEAST_SKEW, USUAL_SKEW, MOST_SKEW = 0.6, 1.1, 2.0
 AIR_PIXELS = 2000  # with fewer, the background of dim microscopy passes for a floor by chance
-TISSUE_EXCESS = 2.0  # the most by which a g-factor is taken to raise the variance in the tissue
-NATS_FOR_A_FLOOR, CONCLUSIVE = 8.0, 1e9
+TISSUE_EXCESS = 1.3  # the most by which anatomy is taken to raise the variance beside the air
+# Its shape speaks for a floor, where a power law's free parameters fit the variances as well.
+NATS_FOR_A_FLOOR, CONCLUSIVE = 25.0, 1e9
 COILS = np.geomspace(1, MOST_COILS, 100)
 _FLOORS = expected_magnitude(0, COILS)
 _FLOOR_SNRS = _FLOORS / np.sqrt(2 * COILS - _FLOORS**2)
@@ -81,6 +80,21 @@ def _powers(cells: LocalVariances, pixels: np.ndarray, magnitude: bool | None) -
             yield speckle, 2 * price
 
 
+def _excess_in_tissue(
+    cells: LocalVariances, law: Magnitude, air: np.ndarray, tissue: np.ndarray
+) -> float:
+    """The variance in the tissue ÷ what the floor of the air beside it gives.
+
+    A magnitude has one σ on both sides of an edge, whatever its g-factor. The variance of photons
+    and of speckle rises with the brightness.
+    """
+    nearness = cells.pool(1.0 * air, FIRST_WIDTH)
+    sigma = cells.pool(air * cells.level, FIRST_WIDTH) / nearness / law.floor
+    ratios = cells.variance / law.variance(cells.level, sigma**2)
+    weights = cells.evidence * nearness
+    return np.divide(*(np.average(ratios[each], 0, weights[each]) for each in (tissue, air)))
+
+
 def _magnitude(cells: LocalVariances, pixels: np.ndarray, magnitude: bool | None) -> Proposals:
     """A magnitude, if no pixel is negative and the air is shaped like the floor of one.
 
@@ -116,20 +130,16 @@ def _magnitude(cells: LocalVariances, pixels: np.ndarray, magnitude: bool | None
     ):
         return
     law = Magnitude(float(np.interp(floor, _FLOOR_SNRS, COILS)) if from_rayleigh > ONE_COIL else 1)
-    ratios = cells.variance / law.variance(cells.level, (np.median(level) / law.floor) ** 2)
-    in_tissue, in_air = (
-        np.average(ratios[each], 0, cells.evidence[each]) for each in (tissue, air)
-    )
-    is_usual = skew < USUAL_SKEW + error
     is_shown = air_pixels > AIR_PIXELS and skew > error  # flat tissue can have the SNR of a floor
     if magnitude and (is_shown or law.coils == 1):
         yield law, -CONCLUSIVE
-    elif is_shown and not _are_counts(pixels, level.sum(), spread.sum()):
-        is_rayleigh = is_usual and abs(from_rayleigh) < RAYLEIGH and air_pixels > 2 * AIR_PIXELS
-        if in_tissue < TISSUE_EXCESS * in_air:
-            yield law, -CONCLUSIVE if is_rayleigh else NATS_FOR_A_FLOOR * (-1 if is_usual else 2)
-        elif is_rayleigh:
-            yield law, -NATS_FOR_A_FLOOR
+    elif (
+        is_shown
+        and skew < USUAL_SKEW + error
+        and not _are_counts(pixels, level.sum(), spread.sum())
+        and _excess_in_tissue(cells, law, air, tissue) < TISSUE_EXCESS
+    ):
+        yield law, -NATS_FOR_A_FLOOR
 
 
 PROPOSERS: list[Proposer] = [_powers, _magnitude]
