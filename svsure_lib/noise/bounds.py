@@ -93,13 +93,14 @@ def in_peaks(stack: np.ndarray) -> float:
 def allowed(stack: np.ndarray, noise: Covariance) -> float:
     """The most by which this noise's σ could be multiplied, given all the small filters.
 
-    Only the pixels that hold most of its variance are tested. Those at the dark level may be equal
-    for want of photons, and those with a σ below one step may be equal by rounding.
+    Only the pixels that hold most of its variance are tested, and not those that may be equal in
+    spite of noise: for want of photons, by saturation, or by rounding.
     """
     live = np.isfinite(stack)
     is_strong = noise.sigma > max(rms(noise.sigma[live]) / 2, lattice_step(stack[live]))
     is_lit = stack - np.nanmin(stack) > noise.sigma / 2
-    tested = noise.scaled(is_strong & is_lit)
+    is_grey = is_lit & (stack < np.nanmax(stack))  # a mask has no such pixel
+    tested = noise.scaled(is_strong & (is_grey if is_grey.any() else is_lit))
     return min(filter_bounds(stack, tested, NEIGHBOURS, TWO_APART, CHEQUER))
 
 
@@ -117,7 +118,9 @@ def white_noise(stack: np.ndarray) -> Noise:
         raise ValueError("cannot estimate the noise: too few pixels were measured; give sigma")
     error = 2 / np.sqrt(live.sum())
     # Noise that is below a step of rounding shows nothing of its size.
-    if pairs.max(axis=1).min() > (AGREEMENT + error) * lowest or lowest < lattice_step(stack[live]):
+    if pairs.max(axis=1).min() > (AGREEMENT + error) * lowest or lowest <= lattice_step(
+        stack[live]
+    ):
         return Noise.unmeasured(NEGLIGIBLE * lowest * live)
     return Noise(
         lowest * live, Correlation.white(3), float(np.hypot(0.1, 2 * error)), law=Gaussian()

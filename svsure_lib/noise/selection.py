@@ -31,9 +31,11 @@ ONE_COIL = 0.1  # of the floor's SNR from Rayleigh's, which a second coil would 
 # photomultiplier.
 LEAST_SKEW, USUAL_SKEW, MOST_SKEW = 0.6, 1.1, 2.0
 AIR_PIXELS = 2000  # with fewer, the background of dim microscopy passes for a floor by chance
-TISSUE_EXCESS = 1.3  # the most by which anatomy is taken to raise the variance beside the air
-# Its shape speaks for a floor, where a power law's free parameters fit the variances as well.
-NATS_FOR_A_FLOOR, CONCLUSIVE = 25.0, 1e9
+# Of the tissue's variance over the air's. Zero filling lowers the estimate, and anatomy raises it.
+LEAST_EXCESS, MOST_EXCESS = 1 / 3, 1.3
+# A floor's shape is evidence too: conclusive for one coil, and weak for several, where it is nearly
+# Gaussian.
+NATS_FOR_A_FLOOR, CONCLUSIVE = 8.0, 1e9
 COILS = np.geomspace(1, MOST_COILS, 100)
 _FLOORS = expected_magnitude(0, COILS)
 _FLOOR_SNRS = _FLOORS / np.sqrt(2 * COILS - _FLOORS**2)
@@ -137,9 +139,9 @@ def _magnitude(cells: LocalVariances, pixels: np.ndarray, magnitude: bool | None
         is_shown
         and skew < USUAL_SKEW + error
         and not _are_counts(pixels, level.sum(), spread.sum())
-        and _excess_in_tissue(cells, law, air, tissue) < TISSUE_EXCESS
+        and LEAST_EXCESS < _excess_in_tissue(cells, law, air, tissue) < MOST_EXCESS
     ):
-        yield law, -NATS_FOR_A_FLOOR
+        yield law, -CONCLUSIVE if law.coils == 1 else -NATS_FOR_A_FLOOR
 
 
 PROPOSERS: list[Proposer] = [_powers, _magnitude]

@@ -67,9 +67,10 @@ class Denoised:
 
 
 def unchanged(image: np.ndarray, noise: Noise) -> Denoised:
-    """The result for an image that holds no noise."""
+    """The result for an image that holds no noise, or none that is safe to remove."""
     shares = xr.DataArray([], {"denoiser": []})
     exact = np.zeros(image.shape)
+    stderr = 0.0 if noise.is_measured else np.inf
     return Denoised(
-        image, Risk(0.0, 0.0, 0.0, 0.0), noise, shares, NO_CURVE, False, exact, 1.0, 0.0
+        image, Risk(0.0, stderr, 0.0, 0.0), noise, shares, NO_CURVE, False, exact, 1.0, stderr
     )
