@@ -22,6 +22,7 @@ NEIGHBOURS, TWO_APART = np.array([[1, -1]]), np.array([[1, 0, -1]])
 CHEQUER = NEIGHBOURS.T * NEIGHBOURS
 BANDS = (0.12, 0.35, 1.0)  # the edges of two bands, in cycles a pixel
 FEWEST_VALUES, SAMPLED_VALUES = 12, 2**13  # of a filter: to say anything, and to say enough
+MOST_LEVELS = 256  # with more distinct values, few neighbours are equal by chance
 FIRST_QUANTILE, CLIP = 0.1, 2.0  # where σ-clipping starts, and how many σ it keeps
 CLIPPED_RMS = 0.88  # of a unit Gaussian that is clipped there
 FAINTEST_GAIN = 0.1  # of a filter for the model's noise, below which the model is not precise
@@ -44,11 +45,22 @@ def narrowest_scale(values: np.ndarray) -> float:
     return float(sigma)
 
 
+def _steps(stack: np.ndarray) -> np.ndarray:
+    """At each pixel, the gap between the values that it could have taken, or 0.
+
+    Counts that went through a curve, such as a gamma or a logarithm, are rounded unevenly.
+    """
+    seen = stack[np.isfinite(stack)]
+    if 2 < len(levels := np.unique(seen[:: 1 + seen.size // SAMPLED_VALUES])) <= MOST_LEVELS:
+        return np.interp(stack, levels, np.gradient(levels))
+    return np.broadcast_to(lattice_step(seen), stack.shape)
+
+
 def filter_bounds(stack: np.ndarray, noise: Covariance, *filters: np.ndarray) -> list[float]:
     """For each small filter, the most by which σ could be multiplied, given its responses."""
     variance = np.where(noise.sigma > 0, noise.sigma**2, np.nan)
     dither = np.random.default_rng(0).random(stack.shape)  # rounding makes pixels equal
-    stack = stack + dither * lattice_step(stack[np.isfinite(stack)])
+    stack = stack + dither * _steps(stack)
 
     def responses(taps: np.ndarray) -> np.ndarray:
         taps = np.array(taps, ndmin=stack.ndim)
@@ -97,7 +109,7 @@ def allowed(stack: np.ndarray, noise: Covariance) -> float:
     spite of noise: for want of photons, by saturation, or by rounding.
     """
     live = np.isfinite(stack)
-    is_strong = noise.sigma > max(rms(noise.sigma[live]) / 2, lattice_step(stack[live]))
+    is_strong = noise.sigma > np.maximum(rms(noise.sigma[live]) / 2, _steps(stack))
     is_lit = stack - np.nanmin(stack) > noise.sigma / 2
     is_grey = is_lit & (stack < np.nanmax(stack))  # a mask has no such pixel
     tested = noise.scaled(is_strong & (is_grey if is_grey.any() else is_lit))
@@ -117,10 +129,8 @@ def white_noise(stack: np.ndarray) -> Noise:
     if (lowest := pairs.min()) == np.inf:
         raise ValueError("cannot estimate the noise: too few pixels were measured; give sigma")
     error = 2 / np.sqrt(live.sum())
-    # Noise that is below a step of rounding shows nothing of its size.
-    if pairs.max(axis=1).min() > (AGREEMENT + error) * lowest or lowest <= lattice_step(
-        stack[live]
-    ):
+    is_rounding = lowest <= np.median(_steps(stack)[live])  # which shows nothing of the noise
+    if is_rounding or pairs.max(axis=1).min() > (AGREEMENT + error) * lowest:
         return Noise.unmeasured(NEGLIGIBLE * lowest * live)
     return Noise(
         lowest * live, Correlation.white(3), float(np.hypot(0.1, 2 * error)), law=Gaussian()
