@@ -147,6 +147,35 @@ def ultrasound(rng: np.random.Generator) -> Pair:
     return truth + speckle - speckle.mean(), truth
 
 
+def dim_background(rng: np.random.Generator) -> Pair:
+    """Cells on a background as skewed as a magnitude's air: of an amplifying camera, or speckle."""
+    between, one_of = draws(rng)
+    truth = between(2, 20) * (1 + between(2, 15) * cells(rng, int(between(4, 30))))
+    pulses = one_of(1, 3)
+    amplified = rng.gamma(pulses * rng.poisson(truth), 1 / pulses)
+    return one_of(
+        amplified, amplified, truth * rng.rayleigh(np.sqrt(2 / np.pi), truth.shape)
+    ), truth
+
+
+def bright_pixels(rng: np.random.Generator) -> Pair:
+    """Single pixels that are far brighter than the picture, and are no noise."""
+    between = draws(rng)[0]
+    picture = _picture(rng)
+    truth = np.where(rng.random(picture.shape) < between(0.002, 0.1), between(1500, 5000), picture)
+    return cases.gaussian(between(15, 100))(truth, rng)
+
+
+def exported(rng: np.random.Generator) -> Pair:
+    """Counts as they are saved for display: in 8 bits, through a window and perhaps a gamma."""
+    between, one_of = draws(rng)
+    counts = between(3, 200) * _picture(rng).clip(0) / cases.TISSUE + 1
+    low, high = np.quantile(counts, [rng.uniform(0, 0.3), rng.uniform(0.8, 1)])
+    grey = np.interp(rng.poisson(counts, (100, *counts.shape)), [low, high], [0, 1])
+    frames = np.round(255 * grey ** one_of(1, 0.45))
+    return frames[0], frames[1:].mean(axis=0)
+
+
 def _detected(pattern: np.ndarray, rng: np.random.Generator) -> Pair:
     """A pattern that fills the image, as a camera sees it: with white noise, photons or both."""
     between, one_of = draws(rng)
@@ -222,6 +251,9 @@ FAMILIES: list[Callable[[np.random.Generator], Pair]] = [
     jpeg,
     scmos,
     ultrasound,
+    dim_background,
+    bright_pixels,
+    exported,
     puncta,
     texture,
     cell_sheet,

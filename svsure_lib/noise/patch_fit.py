@@ -8,7 +8,7 @@ import numpy as np
 
 from svsure_lib._base.arrays import rms
 
-from .correlation import FAINTEST_CORRELATION
+from .correlation import FAINTEST_CORRELATION, Correlation
 from .laws import Gaussian, Magnitude, Photon
 from .laws.magnitude import correlation_in_tissue
 from .model import Noise
@@ -19,7 +19,7 @@ from .variance_map import LocalVariances, VarianceMap, at_pixels, fit_map
 
 LARGER_PATCHES = (12, 16, 24, 32)  # for noise that is smooth over several pixels
 # In patches that do not overlap. Each further fit can pass the test by chance, so it needs more.
-FEWEST_PATCHES, FEWEST_LARGER = 6, 15
+FEWEST_PATCHES, FEWEST_LARGER, FEWEST_IF_CUT_OFF = 6, 30, 15
 ROUNDS = 4  # of fitting the spectrum and the map in turn. Three leave 7% more error.
 SETTLED = 0.1  # the change in the log of the map, below which two will do for plain noise
 WIDTHS = np.array([3.5, 1.8, 0.9])  # of the map's details, in patches
@@ -138,24 +138,33 @@ class PatchFit:
         table[:SIDE, :SIDE] = inner
         return table
 
-    def magnitude_map(self, law: Magnitude, unit: float) -> np.ndarray:
-        """The map again, with the height of the floor, which tells σ better than its spread does.
+    def magnitude_map(self, law: Magnitude, tissue: Correlation, unit: float) -> np.ndarray:
+        """The map of a magnitude, whose tissue has a correlation other than the air's.
 
-        ``unit`` is the variance that the spectrum gives each pixel.
+        In air, the height of the floor tells σ far more precisely than its spread does. ``unit``
+        is the variance that the spectrum gives each pixel.
         """
+        expected = tissue.dct_variances([self.patches.size] * 2)[:SIDE, :SIDE].ravel()
+        spectrum = replace(self.spectrum, quiet=expected, noise=expected)
         cells = self.cells
+        again = local_variances(self.patches, spectrum, self.local * unit)
         in_air = (cells.level / law.floor * law.spread(np.zeros(()), 1.0)) ** 2
+        width = 0.6 * self.patches.size
+        scale = self.map.scale * unit
         from_floor, seen = (
-            cells.pool(each * cells.is_flat, 0.6 * self.patches.size)
-            for each in (in_air, cells.pixel_variance)
+            cells.pool(each * cells.is_flat, width) for each in (in_air, cells.pixel_variance)
         )
-        is_air = cells.is_flat & (from_floor < FLOOR_WIDTH**2 * seen)
+        kinds = [
+            cells.is_flat & (from_floor < FLOOR_WIDTH**2 * seen),
+            law.tissue_weight(cells.level, np.sqrt(scale)) > 0.5,
+        ]
         cells = replace(
             cells,
-            variance=np.where(is_air, in_air, unit * cells.variance),
-            noise_only=np.maximum(is_air, cells.noise_only),
+            variance=np.select(kinds, [in_air, again.variance], unit * cells.variance),
+            dof=np.where(kinds[1], again.dof, cells.dof),
+            noise_only=np.select(kinds, [1, again.noise_only], cells.noise_only),
         )
-        return fit_map(cells, law, unit * self.map.scale, tuple(self.patches.size * WIDTHS)).scale
+        return fit_map(cells, law, scale, tuple(self.patches.size * WIDTHS)).scale
 
     def lags_across_slices(self) -> list[float]:
         """The correlation of the quiet coefficients with the same ones in the next slices."""
@@ -186,7 +195,7 @@ class PatchFit:
         if isinstance(law, Magnitude):  # its quietest patches are air
             correlation = correlation_in_tissue(correlation)
             lags = np.sqrt(lags).tolist()
-            scale = self.magnitude_map(law, variances.mean())
+            scale = self.magnitude_map(law, correlation, variances.mean())
         elif all(line[1:2].sum() < NEARLY_WHITE for line in correlation):
             # Anatomy at low frequencies has a tail at high ones, which is too faint to be oriented.
             scale /= 1 + TAIL * max(spectrum.extrapolated - 2 * (1 - spectrum.noise_fraction), 0)
@@ -244,18 +253,20 @@ def _fitted(patches: Patches, pixels: np.ndarray, magnitude: bool | None) -> Pat
 def fit_patches(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> PatchFit | None:
     """The fit to the ``live`` pixels of a (slice, row, column) stack, if it holds enough patches.
 
-    If a filter has cut the spectrum off, they are enlarged until their lowest frequencies span the
-    band that is left.
+    They are enlarged until their lowest frequencies span the band that holds the noise.
     """
-    patches = Patches.cut(stack, live, SIDE)
-    if not patches or patches.count < FEWEST_PATCHES:
-        return None
-    best = _fitted(patches, stack[live], magnitude)
-    for size in LARGER_PATCHES if best.spectrum.is_cut_off else ():
-        if not (patches := Patches.cut(stack, live, size)) or patches.count < FEWEST_LARGER:
+    found = None
+    fewest, is_cut_off = FEWEST_PATCHES, False
+    for size in SIDE, *LARGER_PATCHES:
+        if not (patches := Patches.cut(stack, live, size)) or patches.count < fewest:
             break
-        if (fit := _fitted(patches, stack[live], magnitude)).is_measured:
-            best = fit
-            if not fit.spectrum.is_cut_off:
-                break
-    return best
+        fit = _fitted(patches, stack[live], magnitude)
+        if not found:
+            found, is_cut_off = fit, fit.spectrum.is_cut_off
+            fewest = FEWEST_IF_CUT_OFF if is_cut_off else FEWEST_LARGER
+        # Unless a filter has left nothing above it, it must level off as only noise does.
+        elif fit.is_measured and (fit.spectrum.has_plateau or is_cut_off):
+            found = fit
+        if fit.is_measured and not fit.spectrum.is_cut_off:
+            break
+    return found

@@ -27,6 +27,7 @@ LEAST_AIR, LEAST_TISSUE = 0.1, 0.02  # fractions of the cells. A floor shows onl
 FLOOR_WIDTH = 1.25  # cells whose SNR is within this factor of the floor's are air
 TISSUE_CONTRAST = 1.2  # standard deviations above the floor
 ONE_COIL = 0.1  # of the floor's SNR from Rayleigh's, which a second coil would raise by 43%
+FEWEST_COILS = 3.5  # of an array. A floor of two or three is likelier that of dim fluorescence.
 # A floor's skewness × its SNR is near 1. Smoothing lowers it, and ghosts raise it; but so does a
 # photomultiplier.
 LEAST_SKEW, USUAL_SKEW, MOST_SKEW = 0.6, 1.1, 2.0
@@ -94,7 +95,8 @@ def _excess_in_tissue(
     sigma = cells.pool(air * cells.level, FIRST_WIDTH) / nearness / law.floor
     ratios = cells.variance / law.variance(cells.level, sigma**2)
     weights = cells.evidence * nearness
-    return np.divide(*(np.average(ratios[each], 0, weights[each]) for each in (tissue, air)))
+    in_tissue, in_air = (np.average(ratios[each], 0, weights[each]) for each in (tissue, air))
+    return in_tissue / in_air
 
 
 def _magnitude(cells: LocalVariances, pixels: np.ndarray, magnitude: bool | None) -> Proposals:
@@ -137,6 +139,7 @@ def _magnitude(cells: LocalVariances, pixels: np.ndarray, magnitude: bool | None
         yield law, -CONCLUSIVE
     elif (
         is_shown
+        and not 1 < law.coils < FEWEST_COILS
         and skew < USUAL_SKEW + error
         and not _are_counts(pixels, level.sum(), spread.sum())
         and LEAST_EXCESS < _excess_in_tissue(cells, law, air, tissue) < MOST_EXCESS

@@ -28,11 +28,13 @@ class Spectrum:
     """The variance at each frequency: of the ``quiet`` coefficients, and of their ``noise``.
 
     If it ``is_cut_off``, it falls so fast that the noise may lie at lower frequencies than these.
+    If it ``has_plateau``, it is flat somewhere above the lowest frequencies, as only noise is.
     """
 
     quiet: np.ndarray
     noise: np.ndarray
     is_cut_off: bool
+    has_plateau: bool
 
     @cached_property
     def fractions(self) -> np.ndarray:
@@ -104,8 +106,10 @@ def separate(energy: np.ndarray, weight: np.ndarray, redundancy: float) -> Spect
     noise = np.minimum(quiet, 1.1 * most).reshape(SIDE, SIDE)
     noise = np.minimum(noise, 1.5 * ndimage.median_filter(noise, 3, mode="nearest"))  # no gratings
     noise = np.maximum(noise.ravel(), 1e-9 * quiet.max())
-    steepest = (rise @ ring(across=False))[RADIUS >= 3].max()
-    return Spectrum(quiet, noise, steepest > np.log(FILTER_DECAY))
+    decay = np.exp(rise @ ring(across=False))
+    is_cut_off = decay[RADIUS >= 3].max() > FILTER_DECAY
+    has_plateau = decay[(RADIUS >= 3) & (RADIUS <= 5)].min() < np.mean(PLATEAU)
+    return Spectrum(quiet, noise, is_cut_off, has_plateau)
 
 
 def correlation_of(variances: np.ndarray) -> Correlation:

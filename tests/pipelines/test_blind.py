@@ -42,6 +42,7 @@ PLAIN = [
     families.resampled_magnitude,
     families.scmos,
     families.ultrasound,
+    families.dim_background,
     on_the_brain("counts", lambda between, _: cases.photons(between(0.3, 30))),
     on_the_brain("confocal", lambda between, _: cases.confocal(between(2, 10))),
     on_the_brain("coils", lambda between, one_of: cases.coils(between(40, 90), one_of(8, 32))),
@@ -98,6 +99,29 @@ def test_hidden_noise_is_called_unknown_and_no_harm_is_done(add, truth):
 def test_spots_as_sharp_as_a_pixel_are_not_taken_for_photons():
     for case in families.members(families.sharp_spots, range(12)):
         assert case.error(sv.denoise(case.noisy).image) < NO_HARM * case.error(case.noisy)
+
+
+def test_bright_pixels_are_kept_however_many_there_are():
+    members = families.members(families.bright_pixels, range(16))
+    left = [case.error(sv.denoise(case.noisy).image) / case.error(case.noisy) for case in members]
+    assert np.median(left) < 0.5 and max(left) < NO_HARM
+
+
+def test_a_dim_background_is_seldom_taken_for_the_air_of_a_magnitude():
+    members = families.members(families.dim_background, range(60))
+    assert sum(sv.estimate_noise(case.noisy).rician for case in members) <= 1
+
+
+def test_clipping_and_a_gamma_do_not_hide_the_noise():
+    members = families.members(families.exported, range(12))
+    left = [case.error(sv.denoise(case.noisy).image) / case.error(case.noisy) for case in members]
+    assert np.median(left) < 0.35 and max(left) < NO_HARM
+
+
+@pytest.mark.parametrize("zoom", [2, 3])
+def test_noise_that_equal_neighbours_hide_is_not_said_to_be_absent(zoom):
+    noisy = np.kron(B + 50 * white(B.shape), np.ones((zoom, zoom)))
+    assert sv.denoise(noisy).verdict == "could not tell"
 
 
 def test_the_verdict_and_the_gain_are_for_the_subject():
