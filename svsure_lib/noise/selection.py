@@ -96,7 +96,7 @@ def _excess_in_tissue(
     ratios = cells.variance / law.variance(cells.level, sigma**2)
     weights = cells.evidence * nearness
     in_tissue, in_air = (np.average(ratios[each], 0, weights[each]) for each in (tissue, air))
-    return in_tissue / in_air
+    return float(in_tissue / in_air)
 
 
 def _magnitude(cells: LocalVariances, pixels: np.ndarray, magnitude: bool | None) -> Proposals:
