@@ -32,7 +32,6 @@ SAMPLED_IMAGES, SAMPLED_VOXELS = 8, 2**16  # enough to tell a distribution, or a
 SPOT, OUTLIER = 3.0, 4.5  # standard deviations, at which one value is clipped: in a cell, in a sum
 MEDIAN_SQUARE = 0.455  # of a unit Gaussian
 LEAST_LEFT = 0.55  # of a value's noise, for its residual to speak for its image
-NOTABLE_GAIN = 0.2  # in the log of an image's variance
 LONGEST_LAG = 47  # pixels; zero-filling leaves a long tail
 MODEL_ERROR = 0.02  # in σ², from smoothing and from movement that was missed
 FEWEST_VOXELS = 12
@@ -167,11 +166,7 @@ class ResidualFit:
         cells = plain._cells(LARGE_CELL, part)
         pixels = _in_cells(images[part], LARGE_CELL)
         left = _in_cells(self.left[part], LARGE_CELL).min(axis=(-2, -1))
-        # The mean of a cell takes the variance of its first DCT coefficient from its pixels.
-        of_mean = (
-            self.correlation.dct_variances([1, LARGE_CELL, LARGE_CELL]).flat[0] / LARGE_CELL**2
-        )
-        spread = pixels.var(axis=(-2, -1)) + of_mean * cells.variance
+        spread = pixels.var(axis=(-2, -1))
         cells = replace(
             cells,
             dof=cells.dof * (left > 0),
@@ -207,9 +202,6 @@ class ResidualFit:
         gains = found / np.quantile(found, 0.5, weights=dof, method="inverted_cdf")
         # An image whose residual says little may be quieter than the others, but not noisier.
         gains = np.where(dof > dof.max() / 3, gains, np.minimum(self.gains, 1))
-        gains[
-            abs(np.log(gains)) < np.maximum(NOTABLE_GAIN, 3 * np.sqrt(2 * self.overlap / dof.max()))
-        ] = 1
         scale *= np.average(found / gains, weights=dof)
         return replace(self, gains=gains.astype("f4"), scale=scale.astype("f4"))
 
