@@ -12,8 +12,11 @@ RUN = 12  # equal values in a row: noise does not do that, unless it often takes
 COMMON = 0.2  # lone pixels for each step along a value's border, from which its runs can be chance
 
 
-def filled(image: np.ndarray) -> np.ndarray:
-    """Where the image was zeroed, padded or saturated, and so holds no noise."""
+def filled(image: np.ndarray, is_alone: bool = True) -> np.ndarray:
+    """Where the image was zeroed, padded or saturated, and so holds no noise.
+
+    Unless it ``is_alone``, a blank area among dim counts may hold some in the next image.
+    """
     flat = np.zeros(image.shape, bool)
     for axis, length in enumerate(image.shape):
         if length >= RUN:
@@ -27,7 +30,7 @@ def filled(image: np.ndarray) -> np.ndarray:
     for value in values[np.argsort(-counts)[:8]]:
         equal = image == value
         if _is_speckled(equal):  # dim counts, or noise below one step of rounding
-            flat[equal] = _far_from_others(equal)[equal]
+            flat[equal] = is_alone and _far_from_others(equal)[equal]
         else:  # follow the fill into corners too tight for a run
             flat |= ndimage.binary_propagation(flat & equal, mask=equal)
     return flat
@@ -50,16 +53,16 @@ def _far_from_others(equal: np.ndarray) -> np.ndarray:
     return ndimage.maximum_filter(ndimage.minimum_filter(equal, side, axes=axes), side, axes=axes)
 
 
-def live(image: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+def live(image: np.ndarray, wanted: np.ndarray, is_alone: bool = True) -> np.ndarray:
     """The ``wanted`` pixels that hold noise: they are finite, not filled in, and not all equal."""
     seen = np.where(wanted, image, np.nan)
-    alive = np.isfinite(seen) & ~filled(seen)
+    alive = np.isfinite(seen) & ~filled(seen, is_alone)
     return alive & (seen[alive] != seen[alive][:1]).any()
 
 
 def live_in_sequence(images: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """The same for each image along axis 0, less the areas that are the same in all of them."""
-    alive = np.array(list(map(live, images, wanted)))
+    alive = np.array([live(*each, is_alone=False) for each in zip(images, wanted, strict=True)])
     seen = np.where(alive, images, 0)
     change = np.abs(np.diff(seen, axis=0)).sum(axis=0)
     return alive & ~(filled(change) & (change == 0))

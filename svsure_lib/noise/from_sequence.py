@@ -85,7 +85,7 @@ def _by_pca(
     variance = fit.variance(([index], *box))[0]
     seen = left[at] > 0
     field = residual[at] / np.sqrt(variance * left[at] + 1e-24)
-    shown = noise_of_slices(field, seen, False)
+    shown = noise_of_slices(field.round(4), seen, False)  # so that blank areas are exactly 0
     of_counts = COUNT_SKEW * fit.step / rms(residual[at][seen])
     skew = abs(skewness(smooth(residual[at], (0, 1, 1))[seen], 0)) - of_counts
     is_clean = fewest > FEW_COMPONENTS and skew < SKEWED

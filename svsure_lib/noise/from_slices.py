@@ -40,12 +40,9 @@ def _of_bright_pixels(stack: np.ndarray, level: np.ndarray, law: Photon) -> Nois
     shape = law.sigma(level, np.ones(()))
     bright = np.where(shape > BRIGHT * np.quantile(shape, 0.995), stack, np.nan)
     (factor,) = bounds.filter_bounds(bright, Covariance.of(shape), bounds.CHEQUER)
-    return Noise(
-        np.nan_to_num(factor, posinf=0) * shape,
-        Correlation.white(3),
-        2 * LEAST_UNCERTAINTY,
-        law=law,
-    )
+    if factor == np.inf:  # too few pixels are bright
+        return bounds.white_noise(stack)
+    return Noise(factor * shape, Correlation.white(3), 2 * LEAST_UNCERTAINTY, law=law)
 
 
 def _is_texture(fit: PatchFit, variance: float, floor: Floor) -> bool:
@@ -93,8 +90,12 @@ def noise_of_slices(stack: np.ndarray, live: np.ndarray, magnitude: bool | None)
     level = background.local_mean(stack.real, live, (0, 1, 1))
     floor = Floor.of(stack.real, live)
     noise = fit.noise(level)
+
+    # A dark field, whose background varies by less than one count.
     if fit.power_law and np.quantile(noise.sigma[live], QUIET) < lattice_step(stack[live]):
         return _tested(seen, _of_bright_pixels(seen, level, fit.power_law))
+
+    # A periodic pattern or an even texture is in every patch, so the floor tells the noise better.
     variance = np.mean(noise.covariance(stack).sigma[live] ** 2)
     is_periodic = bounds.in_peaks(seen) > PERIODIC * variance
     if is_periodic and floor.rise > LEVEL:
@@ -102,10 +103,12 @@ def noise_of_slices(stack: np.ndarray, live: np.ndarray, magnitude: bool | None)
     is_texture = is_periodic or _is_texture(fit, variance, floor)
     is_doubted = is_texture or noise.uncertainty > SURE_ENOUGH
     if is_doubted and floor.rise < (SLOPING if is_texture else FLAT):
-        noise = floor.noise(stack.real, live, level, magnitude)
-    elif is_texture or (floor.rise > STEEP and fit.spectrum.noise_fraction < LEAST_NOISE):
+        return _tested(seen, floor.noise(stack.real, live, level, magnitude))
+
+    # With no floor to turn to, a fit that may hold anatomy gives only a level that is safe.
+    if is_texture or (floor.rise > STEEP and fit.spectrum.noise_fraction < LEAST_NOISE):
         return _safe(seen, floor.variance**0.5)
-    elif not fit.is_measured or _follows_anatomy(fit, floor):
+    if not fit.is_measured or _follows_anatomy(fit, floor):
         quiet = np.quantile(noise.sigma[live], QUIET) * fit.spectrum.noise_fraction**0.5
         return _safe(seen, quiet / SAFE if fit.is_measured else quiet)
     return _tested(seen, noise)

@@ -130,7 +130,12 @@ class ResidualFit:
 
     @cached_property
     def overlap(self) -> float:
-        return self.correlation.overlap(self.left.shape[1:])
+        """How many values are worth one of independent Gaussian noise, in estimating a variance.
+
+        Counts have an excess kurtosis of (step ÷ σ)², which matters when they are rare.
+        """
+        kurtosis = self.step**2 / np.mean(self.residual**2 + 1e-30, where=self.left > 0)
+        return self.correlation.overlap(self.left.shape[1:]) * float(1 + kurtosis / 2)
 
     @cached_property
     def dof(self) -> np.ndarray:
@@ -150,6 +155,7 @@ class ResidualFit:
             for each in (energy, self.level[part], self.left[part])
         )
         del most
+        energy += self.step**2 / 2 / len(energy)  # half a count, or an empty cell would have no log
         level /= np.minimum(side, self.left.shape[2:]).prod()
         return LocalVariances(level, energy / (dof + 1e-9) + 1e-30, dof, side, self.overlap)
 
@@ -192,11 +198,13 @@ class ResidualFit:
         del cells
         variance = replace(self, scale=scale).variance()
         ratios = np.minimum(self.residual**2, OUTLIER**2 * (variance + self.step**2))
-        ratios /= variance
+        # A rare count would otherwise be weighted by the inverse of its tiny variance.
+        ratios /= variance + self.step**2 / 2
+        variance *= self.left / (variance + self.step**2 / 2)
         is_told = self.left >= np.minimum(LEAST_LEFT, self.left.mean(axis=0))
         energy, dof = (
             np.sum(each, (1, 2, 3), float, keepdims=True, where=is_told & (self.left > 0)) + 1e-9
-            for each in (ratios, self.left)
+            for each in (ratios, variance)
         )
         found = self.gains * energy / dof
         gains = found / np.quantile(found, 0.5, weights=dof, method="inverted_cdf")

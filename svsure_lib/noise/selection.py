@@ -106,7 +106,7 @@ def _magnitude(cells: LocalVariances, pixels: np.ndarray, magnitude: bool | None
     so a background that might be a microscope's needs more evidence.
     """
     seen = cells.dof > 0
-    air = flat = seen & cells.is_flat
+    air = flat = seen & cells.is_flat & (np.minimum(cells.level, cells.pixel_variance) > 1e-15)
     if magnitude is False or np.quantile(pixels, NEGATIVE) < 0 or not flat.any():
         return
     snr = cells.level / np.sqrt(cells.mean_variance(FIRST_WIDTH / 2, across=False))

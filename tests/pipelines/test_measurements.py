@@ -78,3 +78,13 @@ def test_a_complex_cine_keeps_its_flow():
 @pytest.mark.usefixtures("scans")
 def test_the_real_stroke_volume_is_kept_whole_or_cropped():
     assert np.abs(measurements.stroke_volume()["stroke volume (%)"]["svsure"]).max() < 1
+
+
+@pytest.mark.parametrize("denoise", [sv.denoise_series, sv.denoise_cine])
+@pytest.mark.parametrize("frames", [6, 16])
+@pytest.mark.parametrize("photons", [0.05, 0.15, 0.5])
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_rare_photons_on_a_black_field_are_denoised(denoise, frames, photons):
+    truth = np.tile(photons * sv.phantoms.brain()[::2, ::2] / 750, (frames, 1, 1))
+    counts = np.random.default_rng(frames).poisson(truth)
+    assert np.mean((denoise(counts).image - truth) ** 2) < 0.5 * np.mean((counts - truth) ** 2)
