@@ -1,7 +1,7 @@
 """A periodic cine as harmonics whose noise is white, which are then independent problems."""
 
 import numpy as np
-from scipy import fft, ndimage, signal
+from scipy import fft, ndimage
 
 from svsure_lib.noise.correlation import Correlation
 
@@ -28,8 +28,7 @@ class Harmonics:
         self.count = len(sigma)
         typical = np.sqrt(np.mean(sigma**2, axis=0))
         self.sigma = np.where(typical > 0, typical, typical.max())  # a blanked pixel is not exact
-        impulse = signal.unit_impulse(sigma.shape)
-        spectrum = np.abs(fft.fftn(correlation.correlate(impulse))) ** 2
+        spectrum = np.broadcast_to(correlation.spectrum(sigma.shape), sigma.shape)
         self.parts = np.where(2 * np.arange(self.count // 2 + 1) % self.count, 2, 1)
         in_time, self.gains = (
             np.sqrt(np.maximum(spectrum.mean(axes), LEAST_POWER)) for axes in ((1, 2), 0)

@@ -140,6 +140,7 @@ def _magnitude(cells: LocalVariances, pixels: np.ndarray, magnitude: bool | None
     elif (
         is_shown
         and not 1 < law.coils < FEWEST_COILS
+        and error < LEAST_SKEW  # or the shape of the floor says nothing
         and skew < USUAL_SKEW + error
         and not _are_counts(pixels, level.sum(), spread.sum())
         and LEAST_EXCESS < _excess_in_tissue(cells, law, air, tissue) < MOST_EXCESS
