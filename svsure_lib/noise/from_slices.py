@@ -7,7 +7,7 @@ refutes it, white noise takes its place; or, if that cannot be measured, a level
 import numpy as np
 
 from svsure_lib._base import background
-from svsure_lib._base.arrays import lattice_step
+from svsure_lib._base.arrays import lattice_step, rms
 
 from . import bounds
 from .completing import SURE_ENOUGH
@@ -29,6 +29,7 @@ SAFE = 0.5  # of a σ that failed its test. Harm starts at 1.4 times the true on
 REFUTED = 0.55  # the σ that small filters allow ÷ the model's, below which the model is wrong
 DOUBTFUL = 0.4  # the uncertainty of photon noise, from which it may be anatomy's
 BRIGHT = 0.4  # of the highest σ of photon noise: where a dark field's cells are measured
+MISSED = 1.15  # the factor by which their σ must exceed the fit's, to replace it
 
 
 def _of_bright_pixels(stack: np.ndarray, level: np.ndarray, law: Photon) -> Noise:
@@ -93,7 +94,9 @@ def noise_of_slices(stack: np.ndarray, live: np.ndarray, magnitude: bool | None)
 
     # A dark field, whose background varies by less than one count.
     if fit.power_law and np.quantile(noise.sigma[live], QUIET) < lattice_step(stack[live]):
-        return _tested(seen, _of_bright_pixels(seen, level, fit.power_law))
+        bright = _of_bright_pixels(seen, level, fit.power_law)
+        if MISSED * rms(noise.sigma) < rms(bright.sigma):
+            return _tested(seen, bright)
 
     # A periodic pattern or an even texture is in every patch, so the floor tells the noise better.
     variance = np.mean(noise.covariance(stack).sigma[live] ** 2)

@@ -26,6 +26,7 @@ NEGATIVE = 0.005  # the fraction of a magnitude image that resampling may take b
 LEAST_AIR, LEAST_TISSUE = 0.1, 0.02  # fractions of the cells. A floor shows only beside tissue.
 FLOOR_WIDTH = 1.25  # cells whose SNR is within this factor of the floor's are air
 TISSUE_CONTRAST = 1.2  # standard deviations above the floor
+BELOW_THE_FLOOR = 0.6  # the same, by which chance leaves a cell darker than the air. No tissue is.
 ONE_COIL = 0.1  # of the floor's SNR from Rayleigh's, which a second coil would raise by 43%
 FEWEST_COILS = 3.5  # of an array. A floor of two or three is likelier that of dim fluorescence.
 # A floor's skewness × its SNR is near 1. Smoothing lowers it, and ghosts raise it; but so does a
@@ -135,17 +136,16 @@ def _magnitude(cells: LocalVariances, pixels: np.ndarray, magnitude: bool | None
         return
     law = Magnitude(float(np.interp(floor, _FLOOR_SNRS, COILS)) if from_rayleigh > ONE_COIL else 1)
     is_shown = air_pixels > AIR_PIXELS and skew > error  # flat tissue can have the SNR of a floor
+    darkest = np.quantile(cells.level[seen], 0.01) / np.quantile(level, 0.05)
+    is_darkest = darkest > 1 - BELOW_THE_FLOOR / floor
     if magnitude and (is_shown or law.coils == 1):
         yield law, -CONCLUSIVE
-    elif (
-        is_shown
-        and not 1 < law.coils < FEWEST_COILS
-        and error < LEAST_SKEW  # or the shape of the floor says nothing
-        and skew < USUAL_SKEW + error
-        and not _are_counts(pixels, level.sum(), spread.sum())
-        and LEAST_EXCESS < _excess_in_tissue(cells, law, air, tissue) < MOST_EXCESS
-    ):
-        yield law, -CONCLUSIVE if law.coils == 1 else -NATS_FOR_A_FLOOR
+    elif is_shown and is_darkest and not _are_counts(pixels, level.sum(), spread.sum()):
+        is_usual = skew < USUAL_SKEW + error and not 1 < law.coils < FEWEST_COILS
+        if is_usual and LEAST_EXCESS < _excess_in_tissue(cells, law, air, tissue) < MOST_EXCESS:
+            yield law, -CONCLUSIVE if law.coils == 1 else -NATS_FOR_A_FLOOR
+        else:  # as with ghosts, or a strong g-factor
+            yield law, 2 * NATS_FOR_A_FLOOR
 
 
 PROPOSERS: list[Proposer] = [_powers, _magnitude]

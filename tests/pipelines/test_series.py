@@ -1,7 +1,9 @@
 import joblib
+import nibabel
 import numpy as np
 import pytest
 import xarray as xr
+from dipy.data import get_fnames
 from scipy import ndimage
 
 import svsure_lib as sv
@@ -239,3 +241,10 @@ def test_bad_input(series, options, message):
 @pytest.mark.parametrize("series", [CROP, ECHOES, ECHOES.astype("f4")])
 def test_a_series_without_noise_comes_back(series):
     np.testing.assert_allclose(sv.denoise_series(series).image, series, atol=0.1)
+
+
+def test_the_floor_of_a_real_array_of_coils_is_found():
+    """DIPY's scan is a sum of squares of 8 coils, which share some noise and so count as fewer."""
+    scan = nibabel.load(get_fnames(name="test_piesno")).get_fdata()
+    result = sv.denoise_series(scan, axis=-1)
+    assert result.unbiased and 5 < result.noise.law.coils < 9
