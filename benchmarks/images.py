@@ -11,7 +11,7 @@ import svsure_lib as sv
 from . import cases, families
 from .noisy import rms
 
-FRESH = range(1000, 1012)  # the constants were chosen, and the tests run, on seeds below 100
+FRESH = range(2000, 2012)  # the constants were chosen, and the tests run, on seeds below 100
 
 
 def _baselines(noisy):

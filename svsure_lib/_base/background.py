@@ -15,7 +15,8 @@ COMMON = 0.2  # lone pixels for each step along a value's border, from which its
 def filled(image: np.ndarray, is_alone: bool = True) -> np.ndarray:
     """Where the image was zeroed, padded or saturated, and so holds no noise.
 
-    Unless it ``is_alone``, a blank area among dim counts may hold some in the next image.
+    If it ``is_alone``, a large blank area among dim counts is taken for a fill too. In a sequence
+    it is not, since counts may fall there in the next image.
     """
     flat = np.zeros(image.shape, bool)
     for axis, length in enumerate(image.shape):

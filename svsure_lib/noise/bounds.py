@@ -51,7 +51,8 @@ def _steps(stack: np.ndarray) -> np.ndarray:
     Counts that went through a curve, such as a gamma or a logarithm, are rounded unevenly.
     """
     seen = stack[np.isfinite(stack)]
-    if 2 < len(levels := np.unique(seen[:: 1 + seen.size // SAMPLED_VALUES])) <= MOST_LEVELS:
+    levels = np.unique(seen[:: 1 + seen.size // SAMPLED_VALUES])
+    if 2 < len(levels) <= min(MOST_LEVELS, seen.size / 4):  # values that repeat
         return np.interp(stack, levels, np.gradient(levels))
     return np.broadcast_to(lattice_step(seen), stack.shape)
 

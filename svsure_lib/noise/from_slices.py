@@ -41,8 +41,7 @@ def _of_bright_pixels(stack: np.ndarray, level: np.ndarray, law: Photon) -> Nois
     shape = law.sigma(level, np.ones(()))
     bright = np.where(shape > BRIGHT * np.quantile(shape, 0.995), stack, np.nan)
     (factor,) = bounds.filter_bounds(bright, Covariance.of(shape), bounds.CHEQUER)
-    if factor == np.inf:  # too few pixels are bright
-        return bounds.white_noise(stack)
+    factor = 0 if factor == np.inf else factor  # too few pixels are bright to show any
     return Noise(factor * shape, Correlation.white(3), 2 * LEAST_UNCERTAINTY, law=law)
 
 

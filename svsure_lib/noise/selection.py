@@ -26,7 +26,7 @@ NEGATIVE = 0.005  # the fraction of a magnitude image that resampling may take b
 LEAST_AIR, LEAST_TISSUE = 0.1, 0.02  # fractions of the cells. A floor shows only beside tissue.
 FLOOR_WIDTH = 1.25  # cells whose SNR is within this factor of the floor's are air
 TISSUE_CONTRAST = 1.2  # standard deviations above the floor
-BELOW_THE_FLOOR = 0.6  # the same, by which chance leaves a cell darker than the air. No tissue is.
+BELOW_THE_FLOOR = 0.6  # standard deviations, by which chance can make a cell darker than air
 ONE_COIL = 0.1  # of the floor's SNR from Rayleigh's, which a second coil would raise by 43%
 FEWEST_COILS = 3.5  # of an array. A floor of two or three is likelier that of dim fluorescence.
 # A floor's skewness × its SNR is near 1. Smoothing lowers it, and ghosts raise it; but so does a

@@ -15,7 +15,7 @@ Result = TypeVar("Result", bound=Denoised)
 NOTABLE_BIAS = 0.005  # what one coil gives at an SNR of 10
 DIMMER = 0.25  # the quantile of the tissue's SNR that counts. A series' late echoes are dim.
 ABOVE_THE_FLOOR = 0.75  # in σ, from which a pixel is tissue
-VALUES_AT_ONCE = 2**18  # the inversion holds a dozen copies of them
+VALUES_AT_ONCE = 2**18  # or one slab along axis 0. The inversion holds a dozen copies of them.
 
 
 def _is_biased(result: Denoised) -> bool:

@@ -95,8 +95,11 @@ def _error(results: Sequence[Denoised]) -> str:
 
 def figures(results: Sequence[Denoised]) -> dict[str, str]:
     """The headline figures, by their labels."""
-    if not (results := changed(results)):
+    if not changed(results):
+        if caveat(results):
+            return {"Verdict": "could not tell", "Unchanged": "nothing was safe to remove"}
         return {"Unchanged": "no noise was found, as in an empty or constant image"}
+    results = changed(results)
     bias = (
         "left in"
         if any(result.noise.rician for result in results)
@@ -184,7 +187,8 @@ def methods(results: Sequence[Denoised], noise_source: str = "", masked: bool = 
     is_cine = isinstance(results[0], DenoisedCine)
     done = changed(results)
     if not done:
-        return f"svSURE {__version__} found no noise to remove, and left the data unchanged."
+        cause = "could not measure the noise" if caveat(results) else "found no noise to remove"
+        return f"svSURE {__version__} {cause}, and left the data unchanged."
     if len(results) == 1:
         subject = "The sequence was" if is_cine else "The image was"
     else:

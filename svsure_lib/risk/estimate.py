@@ -65,9 +65,9 @@ class Risk:
         """Why the estimate is unknown or negative, if it is."""
         if self.stderr == np.inf:
             return (
-                "The noise could not be measured, because anatomy or texture hides it. Only what "
-                "is safe was removed, and the error left is unknown. A repeat of the scan, or its "
-                "known sigma, would help."
+                "The noise could not be measured, because anatomy, texture or earlier processing "
+                "hides it. Only what is safe was removed, and the error left is unknown. A repeat "
+                "of the scan, or its known sigma, would help."
             )
         if self.mse >= 0:
             return None

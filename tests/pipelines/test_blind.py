@@ -10,6 +10,7 @@ from skimage import data
 import svsure_lib as sv
 from benchmarks import cases, families, scans
 from benchmarks.noisy import complex_white, draws, mse, white
+from svsure_lib.report import summary
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 B = cases.brain()
@@ -121,7 +122,9 @@ def test_clipping_and_a_gamma_do_not_hide_the_noise():
 @pytest.mark.parametrize("zoom", [2, 3])
 def test_noise_that_equal_neighbours_hide_is_not_said_to_be_absent(zoom):
     noisy = np.kron(B + 50 * white(B.shape), np.ones((zoom, zoom)))
-    assert sv.denoise(noisy).verdict == "could not tell"
+    result = sv.denoise(noisy)
+    assert result.verdict == summary.figures([result])["Verdict"] == "could not tell"
+    assert "no noise" not in summary.methods([result])
 
 
 def test_the_verdict_and_the_gain_are_for_the_subject():
