@@ -27,6 +27,7 @@ QUIET_PATCHES = 30  # enough for a spectrum. From an eighth to a half of them al
 DOF_PER_WEIGHT = 1.4  # since few coefficients have their full weight
 # Between these, the patches around go from looking like noise alone to looking like anatomy.
 EXCESS_AT_LOW_FREQUENCIES, ANISOTROPY = (1.18, 1.55), (0.2, 0.4)
+MOST_EXCESS = 1.3  # the factor by which anatomy may raise the variance of the quiet coefficients
 SHADED = 2.5  # the lowest frequencies' energy ÷ the noise's, beyond which a patch is not flat
 # The fit passes its test if this fraction of the quietest energy is noise, and of the patches too.
 LEAST_NOISE, LEAST_AREA = 0.5, 0.08
@@ -67,6 +68,7 @@ def local_variances(patches: Patches, spectrum: Spectrum, upper: np.ndarray) -> 
         dof=patches.on_grid(DOF_PER_WEIGHT * total),
         noise_only=patches.on_grid(noise_only),
         is_flat=patches.on_grid(shading < SHADED * local) > 0,
+        most_excess=MOST_EXCESS,
         stride=patches.stride,
         redundancy=max(patches.density**2 / 1.5, 1),  # overlapping patches differ in part
     )

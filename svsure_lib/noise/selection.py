@@ -28,15 +28,14 @@ FLOOR_WIDTH = 1.25  # cells whose SNR is within this factor of the floor's are a
 TISSUE_CONTRAST = 1.2  # standard deviations above the floor
 BELOW_THE_FLOOR = 0.6  # standard deviations, by which chance can make a cell darker than air
 ONE_COIL = 0.1  # of the floor's SNR from Rayleigh's, which a second coil would raise by 43%
+RAYLEIGH = 0.04  # within this fraction of it, chance is no explanation
 FEWEST_COILS = 3.5  # of an array. A floor of two or three is likelier that of dim fluorescence.
 # A floor's skewness × its SNR is near 1. Smoothing lowers it, and ghosts raise it; but so does a
 # photomultiplier.
 LEAST_SKEW, USUAL_SKEW, MOST_SKEW = 0.6, 1.1, 2.0
 AIR_PIXELS = 2000  # with fewer, the background of dim microscopy passes for a floor by chance
-# Of the tissue's variance over the air's. Zero filling lowers the estimate, and anatomy raises it.
-LEAST_EXCESS, MOST_EXCESS = 1 / 3, 1.3
-# A floor's shape is evidence too: conclusive for one coil, and weak for several, where it is nearly
-# Gaussian.
+LEAST_EXCESS = 1 / 3  # of the tissue's variance over the air's. Zero filling lowers its estimate.
+# A floor's shape is evidence too: conclusive if it is Rayleigh's, and otherwise weak.
 NATS_FOR_A_FLOOR, CONCLUSIVE = 8.0, 1e9
 COILS = np.geomspace(1, MOST_COILS, 100)
 _FLOORS = expected_magnitude(0, COILS)
@@ -142,8 +141,11 @@ def _magnitude(cells: LocalVariances, pixels: np.ndarray, magnitude: bool | None
         yield law, -CONCLUSIVE
     elif is_shown and is_darkest and not _are_counts(pixels, level.sum(), spread.sum()):
         is_usual = skew < USUAL_SKEW + error and not 1 < law.coils < FEWEST_COILS
-        if is_usual and LEAST_EXCESS < _excess_in_tissue(cells, law, air, tissue) < MOST_EXCESS:
-            yield law, -CONCLUSIVE if law.coils == 1 else -NATS_FOR_A_FLOOR
+        if (
+            is_usual
+            and LEAST_EXCESS < _excess_in_tissue(cells, law, air, tissue) < cells.most_excess
+        ):
+            yield law, -CONCLUSIVE if abs(from_rayleigh) < RAYLEIGH else -NATS_FOR_A_FLOOR
         else:  # as with ghosts, or a strong g-factor
             yield law, 2 * NATS_FOR_A_FLOOR
 

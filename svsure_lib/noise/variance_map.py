@@ -47,6 +47,8 @@ class LocalVariances:
         How many cells are worth one that is independent. They may overlap, or share noise.
     may_follow_brightness
         Whether ``variance`` is so clear of anatomy that its rise with the level is the noise's.
+    most_excess
+        The largest factor by which signal may have raised ``variance`` in the tissue.
     """
 
     level: np.ndarray
@@ -59,6 +61,7 @@ class LocalVariances:
     skewness: Any = None
     is_flat: Any = False
     may_follow_brightness: bool = True
+    most_excess: float = 2.0
 
     @property
     def evidence(self) -> np.ndarray:

@@ -9,7 +9,7 @@ from scipy import ndimage
 import svsure_lib as sv
 from benchmarks import series as benchmark
 from benchmarks import series_cases as cases
-from benchmarks.noisy import mse, white
+from benchmarks.noisy import complex_white, mse, white
 from benchmarks.series_maps import t2_map
 from benchmarks.series_peers import dipy_mppca
 from svsure_lib.pipelines import series as pipeline
@@ -248,3 +248,10 @@ def test_the_floor_of_a_real_array_of_coils_is_found():
     scan = nibabel.load(get_fnames(name="test_piesno")).get_fdata()
     result = sv.denoise_series(scan, axis=-1)
     assert result.unbiased and 5 < result.noise.law.coils < 9
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_floor_of_a_diffusion_series_is_found(seed):
+    fibres = cases.fibres(*cases.MEDIUM, (48, 48, 10), seed=31 + seed)
+    noisy = np.abs(fibres + 55 * complex_white(fibres.shape, seed))
+    assert sv.denoise_series(noisy).noise.law == sv.noise.Magnitude()
