@@ -32,6 +32,7 @@ SAMPLED_IMAGES, SAMPLED_VOXELS = 8, 2**16  # enough to tell a distribution, or a
 SPOT, OUTLIER = 3.0, 4.5  # standard deviations, at which one value is clipped: in a cell, in a sum
 MEDIAN_SQUARE = 0.455  # of a unit Gaussian
 LEAST_LEFT = 0.55  # of a value's noise, for its residual to speak for its image
+NOTABLE_GAIN = 0.2  # in the log of an image's variance. A false one lets a local change leak.
 LONGEST_LAG = 47  # pixels; zero-filling leaves a long tail
 MODEL_ERROR = 0.02  # in σ², from smoothing and from movement that was missed
 FEWEST_VOXELS = 12
@@ -210,6 +211,8 @@ class ResidualFit:
         gains = found / np.quantile(found, 0.5, weights=dof, method="inverted_cdf")
         # An image whose residual says little may be quieter than the others, but not noisier.
         gains = np.where(dof > dof.max() / 3, gains, np.minimum(self.gains, 1))
+        notable = np.maximum(NOTABLE_GAIN, 3 * np.sqrt(2 * self.overlap / dof.max()))
+        gains[abs(np.log(gains)) < notable] = 1
         scale *= np.average(found / gains, weights=dof)
         return replace(self, gains=gains.astype("f4"), scale=scale.astype("f4"))
 
