@@ -53,7 +53,7 @@ def _is_texture(fit: PatchFit, variance: float, floor: Floor) -> bool:
     are told by their skewness, which a filter takes out of any noise but speckle.
     """
     explained = variance / fit.cells.pixel_variance[0, fit.patches.usable].mean()
-    rise = min(floor.rise, SLOPING * floor.narrow_rise**2)
+    rise = floor.rise
     if explained > WIDESPREAD and not isinstance(fit.map.law, Speckle):
         rise = min(rise, np.interp(np.median(fit.patches.skewness), SKEWNESS, (NO_FLOOR, LEVEL)))
     height = np.log(variance / (FLAT * floor.variance))

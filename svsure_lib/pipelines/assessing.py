@@ -5,10 +5,13 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
+from svsure_lib._base.arrays import rms
+from svsure_lib._base.background import local_mean
 from svsure_lib._base.dct import plane_axes
 from svsure_lib.noise import bounds
 from svsure_lib.noise.model import Noise
-from svsure_lib.risk.estimate import Risk, warn_if_impossible
+from svsure_lib.noise.patch_fit import LEAST_UNCERTAINTY
+from svsure_lib.risk.estimate import BEYOND_DOUBT, Risk, warn_if_impossible
 from svsure_lib.risk.scoring import inner
 
 from .result import Denoised
@@ -19,6 +22,26 @@ UNSEEN = 0.6  # × the square of σ²'s uncertainty: noise that was taken for an
 MOST_IN_PEAKS = 0.05  # of the removed energy. Harmless results hold next to none there.
 AIR, LEAST_SUBJECT = 2.0, 0.05  # air is within 2σ of the darkest, unless that leaves under 5%
 STRENGTHS = np.arange(1, 8) / 5  # at which the risk curve is drawn
+SUBJECT_WIDTH = 16  # pixels. What is smoother than this is shading, which a texture can have too.
+# The variance of the mean of a block of this side ÷ that under white noise. At the upper limit of a
+# good estimate, it is about 7 for zero-filled or apodised noise.
+BLOCK_SIDE, SMOOTH = 4, 8.0
+
+
+def leaves_no_subject(values: np.ndarray, model: Noise, space: np.ndarray) -> bool:
+    """Whether an estimated noise may be a texture, which is all that the image shows.
+
+    Smooth noise and an even texture can have the same statistics, but an image is taken to show
+    something. So the estimate is not believed if, at three standard errors above it, the noise
+    would be smooth and would account for all of the image's variance.
+    """
+    margin = np.exp(BEYOND_DOUBT * np.clip(model.uncertainty, LEAST_UNCERTAINTY, 1))
+    plane = np.isin(range(values.ndim), plane_axes(values.shape * space))
+    if model.rician or margin * model.correlation.dct_variances(BLOCK_SIDE**plane).flat[0] < SMOOTH:
+        return False
+    noisy = model.sigma > 0
+    detail = values - local_mean(values, noisy, SUBJECT_WIDTH * plane)
+    return bool(margin * rms(model.sigma[noisy]) ** 2 > detail[noisy].real.var())
 
 
 def _holds_a_pattern(removed: np.ndarray, sigma: np.ndarray) -> bool:

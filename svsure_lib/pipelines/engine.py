@@ -19,7 +19,7 @@ from svsure_lib.noise.stacks import Estimator
 from svsure_lib.risk.black_box import Denoiser, guarded
 
 from . import unbiasing
-from .assessing import assessed
+from .assessing import assessed, leaves_no_subject
 from .layout import Layout
 from .result import Denoised, unchanged
 from .tiles import Own, Planner, blend_tiles
@@ -105,6 +105,8 @@ def _denoised(
     if not (count := np.count_nonzero(model.sigma)):
         return unchanged(values, model)
     space = 1 * (np.arange(values.ndim) >= method.is_sequence)
+    if not given and leaves_no_subject(values, model, space):
+        return unchanged(values, Noise.unmeasured(np.zeros(values.shape)))
     best = blend_tiles(method.plan, values, model, space, method.tile_shape, own)
     result = assessed(best, values, model, bool(given and given.is_stated), method.is_sequence)
     return replace(result, risk=result.risk.scaled(np.sqrt(count / wanted.sum())))
