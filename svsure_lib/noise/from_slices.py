@@ -99,7 +99,8 @@ def noise_of_slices(stack: np.ndarray, live: np.ndarray, magnitude: bool | None)
 
     # A periodic pattern or an even texture is in every patch, so the floor tells the noise better.
     variance = np.mean(noise.covariance(stack).sigma[live] ** 2)
-    is_periodic = bounds.in_peaks(seen) > PERIODIC * variance
+    is_clear = noise.uncertainty < SURE_ENOUGH and variance < floor.variance
+    is_periodic = not is_clear and bounds.in_peaks(seen) > PERIODIC * variance
     if is_periodic and floor.rise > LEVEL:
         return bounds.white_noise(seen)
     is_texture = is_periodic or _is_texture(fit, variance, floor)

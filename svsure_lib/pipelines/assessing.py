@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from svsure_lib._base.arrays import rms
 from svsure_lib._base.background import local_mean
 from svsure_lib._base.dct import plane_axes
 from svsure_lib.noise import bounds
@@ -41,7 +40,7 @@ def leaves_no_subject(values: np.ndarray, model: Noise, space: np.ndarray) -> bo
         return False
     noisy = model.sigma > 0
     detail = values - local_mean(values, noisy, SUBJECT_WIDTH * plane)
-    return bool(margin * rms(model.sigma[noisy]) ** 2 > detail[noisy].real.var())
+    return bool(np.var(detail[noisy].real / model.sigma[noisy]) < margin)
 
 
 def _holds_a_pattern(removed: np.ndarray, sigma: np.ndarray) -> bool:
