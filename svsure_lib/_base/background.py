@@ -85,5 +85,6 @@ def local_mean(
     image: np.ndarray, live: np.ndarray, width: float | Sequence[float] | np.ndarray
 ) -> np.ndarray:
     """The Gaussian average of the ``live`` pixels nearby."""
-    weight = smooth(live.astype(float), width)
-    return smooth(np.where(live, image, 0.0), width) / np.maximum(weight, 1e-12)
+    total = smooth(np.where(live, image, 0.0), width)
+    total /= np.maximum(smooth(live.astype(float), width), 1e-12)
+    return total

@@ -15,15 +15,17 @@ from svsure_lib._base.smoothing import smooth
 from .correlation import Correlation
 from .covariance import Covariance
 from .laws import Gaussian
-from .model import Noise
+from .model import LEAST_UNCERTAINTY, Noise
 
 # Each filter is also applied transposed.
 NEIGHBOURS, TWO_APART = np.array([[1, -1]]), np.array([[1, 0, -1]])
 CHEQUER = NEIGHBOURS.T * NEIGHBOURS
 BANDS = (0.12, 0.35, 1.0)  # the edges of two bands, in cycles a pixel
 FEWEST_VALUES, SAMPLED_VALUES = 12, 2**13  # of a filter: to say anything, and to say enough
-MOST_LEVELS = 256  # with more distinct values, few neighbours are equal by chance
+TRANSFORMED_VALUES = 2**18  # enough for a spectrum, so further slices are passed over
+REPEATS, MOST_LEVELS = 4, 256  # with rarer or more values, few neighbours are equal by chance
 FIRST_QUANTILE, CLIP = 0.1, 2.0  # where σ-clipping starts, and how many σ it keeps
+ROUNDS = 5  # of clipping, by which it has settled
 CLIPPED_RMS = 0.88  # of a unit Gaussian that is clipped there
 FAINTEST_GAIN = 0.1  # of a filter for the model's noise, below which the model is not precise
 AGREEMENT = 1.25  # between the σ of two filters, for the noise to count as white
@@ -40,7 +42,7 @@ def narrowest_scale(values: np.ndarray) -> float:
         return np.inf
     fraction = max(FIRST_QUANTILE, FEWEST_VALUES / 2 / sizes.size)
     sigma = np.quantile(sizes, fraction) / special.ndtri(0.5 + fraction / 2)
-    for _ in range(5):
+    for _ in range(ROUNDS):
         sigma = np.sqrt(np.mean(sizes[sizes <= CLIP * sigma] ** 2)) / CLIPPED_RMS
     return float(sigma)
 
@@ -52,13 +54,17 @@ def _steps(stack: np.ndarray) -> np.ndarray:
     """
     seen = stack[np.isfinite(stack)]
     levels = np.unique(seen[:: 1 + seen.size // SAMPLED_VALUES])
-    if 2 < len(levels) <= min(MOST_LEVELS, seen.size / 4):  # values that repeat
+    if 2 < len(levels) <= min(MOST_LEVELS, seen.size / REPEATS):
         return np.interp(stack, levels, np.gradient(levels))
     return np.broadcast_to(lattice_step(seen), stack.shape)
 
 
 def filter_bounds(stack: np.ndarray, noise: Covariance, *filters: np.ndarray) -> list[float]:
-    """For each small filter, the most by which σ could be multiplied, given its responses."""
+    """For each small filter, the most by which σ could be multiplied, given its responses.
+
+    Each response is divided by the standard deviation that this ``noise`` predicts for it. The
+    bound is the narrowest scale of those ratios, and infinite if there are too few.
+    """
     variance = np.where(noise.sigma > 0, noise.sigma**2, np.nan)
     dither = np.random.default_rng(0).random(stack.shape)  # rounding makes pixels equal
     stack = stack + dither * _steps(stack)
@@ -81,7 +87,9 @@ def _transform(stack: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     White noise keeps its variance.
     """
     window = np.outer(*(signal.windows.hann(n + 2)[1:-1] for n in stack.shape[-2:]))
-    stack = stack.reshape(-1, *window.shape)[:: 1 + stack.size // 2**18] - np.nanmean(stack)
+    stack = stack.reshape(-1, *window.shape)[:: 1 + stack.size // TRANSFORMED_VALUES] - np.nanmean(
+        stack
+    )
     energy = np.mean(np.isfinite(stack) * window**2) + 1e-30
     radius = np.hypot(*np.ix_(*map(fft.fftfreq, window.shape)))
     return fft.fft2(window * np.nan_to_num(stack), norm="ortho") / np.sqrt(energy), radius
@@ -134,5 +142,8 @@ def white_noise(stack: np.ndarray) -> Noise:
     if is_rounding or pairs.max(axis=1).min() > (AGREEMENT + error) * lowest:
         return Noise.unmeasured(NEGLIGIBLE * lowest * live)
     return Noise(
-        lowest * live, Correlation.white(3), float(np.hypot(0.1, 2 * error)), law=Gaussian()
+        lowest * live,
+        Correlation.white(3),
+        float(np.hypot(LEAST_UNCERTAINTY, 2 * error)),
+        law=Gaussian(),
     )

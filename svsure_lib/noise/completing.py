@@ -17,7 +17,9 @@ MISMATCH = 2.5  # a given σ that is this many times off is more than the estima
 SURE_ENOUGH = 0.3  # the uncertainty below which an estimate may contradict the caller
 WHITE_ENOUGH = 0.85  # the fraction of the given variance that the finest detail holds
 CHECKED_VALUES = 2**17  # enough to test a given σ
-FAR_TOO_LARGE = 1 / 3  # the σ that pixels two apart allow ÷ the given one, at which it is refused
+# A difference of sums is nearly Gaussian, even where most single pixels have caught no photon.
+TWO_BLOCKS = np.kron(bounds.NEIGHBOURS, np.ones((3, 3)))
+FAR_TOO_LARGE = 1 / 3  # the σ that it allows ÷ the given one, at which that is refused
 VARIANCE_HINT = "was a variance given for a standard deviation, or is it in other units?"
 
 
@@ -42,13 +44,13 @@ def completed(
         unit = noise.sigma.max()
         seen = np.where(live[box], values[box].real, np.nan)
         expected = Covariance.of(noise.sigma[box] / unit, noise.correlation)
-        # Two pixels apart, since a correlation that was left out has faded by then.
-        if bounds.filter_bounds(seen / unit, expected, bounds.TWO_APART)[0] < FAR_TOO_LARGE:
+        if bounds.filter_bounds(seen / unit, expected, TWO_BLOCKS)[0] < FAR_TOO_LARGE:
             raise ValueError(f"sigma is far larger than the noise in this image: {VARIANCE_HINT}")
     return noise
 
 
 def _with_correlation(given: Noise, shown: Noise) -> Noise:
+    """The ``given`` σ with the correlation that the image has ``shown``, if the two agree."""
     white = replace(given, correlation=Correlation.white(given.sigma.ndim))
     both = (given.sigma > 0) & (shown.sigma > 0)
     if not (both.any() and shown.is_measured and shown.correlation):

@@ -17,13 +17,13 @@ from svsure_lib._base.background import local_mean
 from svsure_lib._base.smoothing import smooth
 
 from .correlation import Correlation
-from .model import Noise
+from .model import LEAST_UNCERTAINTY, Noise
 from .residual_fit import ResidualFit
 
 DETAIL_WIDTHS = (0, 2, 2)  # of the local mean that is removed, so that a mask's border is no edge
 LOWEST = 0.2  # cycles a pixel, above which that removal changes nothing
 SMOOTHING = 1 / 14  # of the spectrum's side. In a 64² image, this leaves an error of a tenth.
-QUANTILES = (0.1, 0.4)  # of the power: the floor, and how far it must reach
+QUANTILES, NARROW = (0.1, 0.4), (0.03, 0.15)  # of the power: the floor, and how far it must reach
 FLAT, NO_FLOOR = 1.25, 5.0  # the rise between them that this error explains, and that of a filter
 QUANTILE_BIAS = 0.94  # the first of them ÷ the mean, on a flat floor
 ABOVE_ROUNDING = 1 / 6  # of a squared step: twice the variance that rounding adds
@@ -40,25 +40,30 @@ class Floor:
     rise
         The power at the top of that part ÷ this. It is near 1 for a flat floor, and infinite for
         one that rounding could have made.
+    narrow_rise
+        The same within a smaller part, which is all that a very clean texture leaves.
     coefficients, band
         The DCT of each slice, and which of its frequencies lie on the floor.
     """
 
     variance: float
     rise: float
+    narrow_rise: float
     coefficients: np.ndarray
     band: np.ndarray
 
     @classmethod
     def of(cls, stack: np.ndarray, live: np.ndarray) -> Self:
+        """From the smoothed power of the DCT of the ``live`` pixels, less their local mean."""
         detail = live * (stack - local_mean(stack, live, DETAIL_WIDTHS))
         coefficients = fft.dctn(detail, axes=(1, 2), norm="ortho")
         sides = np.array(live.shape[1:])
         power = smooth(np.mean(coefficients**2, axis=0), SMOOTHING * sides) / live.mean()
         power[np.hypot(*np.indices(power.shape) / 2 / sides[:, None, None]) < LOWEST] = power.max()
-        floor, top = np.quantile(power, QUANTILES)
+        floor, top, lowest, low = np.quantile(power, QUANTILES + NARROW)
         is_rounding = floor <= ABOVE_ROUNDING * lattice_step(stack[live]) ** 2
-        return cls(floor, np.inf if is_rounding else top / floor, coefficients, power <= FLAT * top)
+        rise, narrow_rise = (np.inf, np.inf) if is_rounding else (top / floor, low / lowest)
+        return cls(floor, rise, narrow_rise, coefficients, power <= FLAT * top)
 
     def noise(
         self, stack: np.ndarray, live: np.ndarray, level: np.ndarray, magnitude: bool | None
@@ -71,4 +76,6 @@ class Floor:
         # A floor that is not flat holds some of the signal.
         variance = self.variance / QUANTILE_BIAS / max(self.rise / FLAT, 1)
         sigma = fit.noise().sigma[0] * np.sqrt(variance / fit.variance()[0, live].mean())
-        return Noise(sigma, Correlation.white(3), max(self.rise - 1, 0.1), law=fit.law)
+        return Noise(
+            sigma, Correlation.white(3), max(self.rise - 1, LEAST_UNCERTAINTY), law=fit.law
+        )

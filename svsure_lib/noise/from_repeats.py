@@ -14,23 +14,23 @@ from .stacks import on_stacks
 
 DRIFT_WIDTH = 16  # pixels: a change between repeats that is smoother than this is not noise
 NOISE_WIDTHS = (0, 8, 8)  # of the average that gives the noise around an edge
+EDGE_REACH = (1, 5, 5)  # the box in which an edge counts, since it may have moved that far
+LEAST_STILL = 0.25  # of the pixels. If fewer are left, the noise was taken for movement.
 SHARP = 0.9  # the quantile of the edges' strength, above which movement would show
 MOVED = 0.1  # of the noise's variance. Where movement adds more, a pixel is left out.
 
 
 def _unmoved(changes: np.ndarray, scene: np.ndarray, live: np.ndarray) -> np.ndarray:
     """The live pixels, less those at edges that moved. A shift adds shift² × slope² to a change."""
-    edges = (
-        ndimage.morphological_gradient(background.local_mean(scene, live, (0, 1, 1)), (1, 5, 5))
-        ** 2
-    )
+    smoothed = background.local_mean(scene, live, (0, 1, 1))
+    edges = ndimage.morphological_gradient(smoothed, EDGE_REACH) ** 2
     energy = np.mean(changes**2, axis=0)
     sharp = live & (edges >= np.quantile(edges[live], SHARP))
     logs = background.local_mean(np.log(changes**2 + 1e-30).mean(axis=0), live, NOISE_WIDTHS)
     variance = np.exp(logs - special.digamma(0.5)) / 2  # a geometric mean ignores a few edges
     shift = np.mean((energy - 2 * variance)[sharp]) / (edges[sharp].mean() + 1e-30)
     still = live & (shift * edges <= MOVED * variance)
-    return still if still.mean() > live.mean() / 4 else live
+    return still if still.mean() > LEAST_STILL * live.mean() else live
 
 
 def _without_drift(change: np.ndarray, scene: np.ndarray, live: np.ndarray) -> np.ndarray:
@@ -41,6 +41,7 @@ def _without_drift(change: np.ndarray, scene: np.ndarray, live: np.ndarray) -> n
 
 
 def _of_repeats(repeats: np.ndarray, alive: np.ndarray, magnitude: bool | None) -> Noise:
+    """The noise of one of some (repeat, slice, row, column) stacks."""
     magnitude = np.isrealobj(repeats) and magnitude
     repeats = repeats.real
     live = np.all(alive, axis=0)

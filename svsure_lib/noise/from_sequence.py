@@ -20,7 +20,7 @@ from . import pca
 from .correlation import FAINTEST_CORRELATION, Correlation
 from .from_slices import noise_of_slices
 from .model import Noise
-from .residual_fit import SAMPLED_VOXELS, ResidualFit
+from .residual_fit import CHECKED_VOXELS, ResidualFit
 from .stacks import on_stacks
 
 LEVEL_WIDTHS = (0, 0, 0.7, 0.7)  # of the average that gives a value's brightness
@@ -28,23 +28,26 @@ FIRST_OVERLAP = 4.0  # voxels that share one noise value, until that has been me
 ALIKE = 1.5  # the most by which the finest detail differs between images with the same noise
 HIDDEN_SIGNAL = 0.15  # the uncertainty of σ² if every component but the last holds signal
 SKEWED = 0.5  # of a smoothed residual that holds spots
-COUNT_SKEW = 0.6  # × one count ÷ σ: a little more than what photons give it
+SKEW_KEPT = 0.5  # of that of independent values, once smoothed: 0.38, and more where σ is uneven
+FEWEST = 0.1  # the quantile of the voxels' degrees of freedom that stands for the worst of them
 # The most by which σ may exceed what the estimator for one image finds in the residual: if that may
 # hold anatomy or spots, and otherwise, since that estimator errs low on real scans.
 TOLERANCES, FEW_COMPONENTS = (1.15, 1.35), 2.5
 VAGUE = 0.7  # the uncertainty from which that estimator cannot refute a clean residual
 STILLEST = 0.3  # the fraction of the pixels from which a temporal spectrum is taken
+MOTION_WIDTHS = (0, 1.5, 1.5)  # of the average that tells which those are
+FAINTEST_POWER = 0.05  # of its highest, below which it is fitted by absolute and not relative error
 CUTOFFS = np.linspace(0.08, 0.5, 22)  # cycles a frame, of the bands that make such a spectrum
 FAINTEST_GAIN = 0.5  # of a temporal frequency. Weaker ones hold as much rounding as noise.
 FEWEST_FREQUENCIES = 7  # for PCA to part noise from movement
 LONGEST_LAG = 48  # frames
-FALLING = 1.25  # from a temporal spectrum's middle third to its last: a lag-1 near 0.15
+FALLING = 1.35  # from a temporal spectrum's second quarter to its last: a lag-1 near 0.12
 FEWEST_FOR_A_SPECTRUM = {True: 4, False: 12}  # frames of a cine, and volumes of a series
 
 
 def _finest_detail(images: np.ndarray, live: np.ndarray) -> np.ndarray:
     """Its (image, pixel) energy, in some of the pixels that are ``live`` in all the images."""
-    box = fullest(live, SAMPLED_VOXELS // 4)
+    box = fullest(live, CHECKED_VOXELS)
     detail = np.diff(np.diff(np.where(live[box], images[:, *box], np.nan), axis=2), axis=3)
     detail = detail[:, np.isfinite(detail[0])] ** 2 + 1e-30
     return detail if detail.size else np.ones((len(images), 1))
@@ -65,33 +68,51 @@ def _by_pca(
     The residual and the model are found twice, since each needs the other. Whatever is as new in
     each image as noise is, such as a spot that moves, stays in the residual. So the noise counts as
     measured only if the estimator for one image, which tells such things from noise, agrees.
+
+    Parameters
+    ----------
+    data, images
+        What PCA is applied to, and what gives each value's brightness.
+    live
+        The (slice, row, column) voxels that hold noise in every image.
+    magnitude
+        As for :func:`~svsure_lib.denoise`.
     """
     gains = _gains(data, live)
     residual, left = pca.residuals(data, gains * live, FIRST_OVERLAP)
     scene = (
         np.subtract(images, residual, dtype="f4")
         if data is images
-        else images.mean(axis=0, keepdims=True)
+        else images.mean(axis=0, dtype="f4", keepdims=True)
     )
-    level = background.local_mean(scene.astype("f4"), live[None], LEVEL_WIDTHS).astype("f4")
+    level = background.local_mean(scene, live[None], LEVEL_WIDTHS)
     del scene
     fit = ResidualFit.of(images[: len(data)], level, residual, left, gains, magnitude)
     residual, left = pca.residuals(data, fit.variance() * live, fit.overlap)
     fit = replace(fit, residual=residual, left=left).with_map().with_correlation()
-    fewest = np.quantile(fit.dof[fit.dof > 0], 0.1)
-    index = left.sum(axis=(1, 2, 3)).argmax()
-    box = fullest(live, SAMPLED_VOXELS // 4)
-    at = (index, *box)
-    variance = fit.variance(([index], *box))[0]
-    seen = left[at] > 0
-    field = residual[at] / np.sqrt(variance * left[at] + 1e-24)
+    fewest = np.quantile(fit.dof[fit.dof > 0], FEWEST)
+    hidden = HIDDEN_SIGNAL * max(1 - fewest / len(data), 0)
+    return fit.noise(hidden if _is_noise(fit, live, fewest) else np.inf)
+
+
+def _is_noise(fit: ResidualFit, live: np.ndarray, components: float) -> bool:
+    """Whether the estimator for one image finds as much noise in a residual as the ``fit`` does.
+
+    A residual that has several ``components`` and no spots is given the benefit of any doubt.
+    """
+    index = fit.left.sum(axis=(1, 2, 3)).argmax()
+    box = fullest(live, CHECKED_VOXELS)
+    residual, left = (each[index, *box] for each in (fit.residual, fit.left))
+    seen = left > 0
+    field = residual / np.sqrt(fit.variance(([index], *box))[0] * left + 1e-24)
     shown = noise_of_slices(field.round(4), seen, False)  # so that blank areas are exactly 0
-    of_counts = COUNT_SKEW * fit.step / rms(residual[at][seen])
-    skew = abs(skewness(smooth(residual[at], (0, 1, 1))[seen], 0)) - of_counts
-    is_clean = fewest > FEW_COMPONENTS and skew < SKEWED
+    # Smoothing takes the skewness out of photons, and leaves that of spots.
+    smoothed, single = (
+        abs(skewness(each[seen], 0)) for each in (smooth(residual, (0, 1, 1)), field)
+    )
+    is_clean = components > FEW_COMPONENTS and smoothed < SKEWED + SKEW_KEPT * single
     agrees = TOLERANCES[int(is_clean)] * rms(shown.sigma[seen]) > 1
-    is_measured = agrees or (is_clean and shown.uncertainty > VAGUE)
-    return fit.noise(HIDDEN_SIGNAL * max(1 - fewest / len(data), 0) if is_measured else np.inf)
+    return bool(agrees or (is_clean and shown.uncertainty > VAGUE))
 
 
 def _temporal_spectrum(frames: np.ndarray, live: np.ndarray) -> np.ndarray:
@@ -100,9 +121,9 @@ def _temporal_spectrum(frames: np.ndarray, live: np.ndarray) -> np.ndarray:
     It is that of the finest spatial detail, in the pixels whose energy is least concentrated in
     the slowest changes nearby.
     """
-    waves = fft.dct(frames[:, *(box := fullest(live, SAMPLED_VOXELS // 4))], axis=0)[1:]
+    waves = fft.dct(frames[:, *(box := fullest(live, CHECKED_VOXELS))], axis=0)[1:]
     coarse, whole = (np.sum(each**2, axis=0) for each in (smooth(waves, (0, 0, 1, 1)), waves))
-    motion = smooth(coarse / (whole + 1e-30), (0, 1.5, 1.5))
+    motion = smooth(coarse / (whole + 1e-30), MOTION_WIDTHS)
     still = live[box] & (motion <= np.quantile(motion[live[box]], STILLEST))
     detail = _finest_detail(waves, still)
     return np.mean(detail / smooth(detail.mean(axis=0), 2), axis=1)
@@ -114,7 +135,7 @@ def _temporal_lags(spectrum: np.ndarray) -> np.ndarray:
     design = [
         Correlation.separable([each]).dct_variances([len(spectrum) + 1])[1:] for each in bands
     ]
-    weight = 1 / (spectrum + 0.05 * spectrum.max())
+    weight = 1 / (spectrum + FAINTEST_POWER * spectrum.max())
     amounts, _ = optimize.nnls((design * weight).T, spectrum * weight)
     lags = amounts @ bands / amounts.sum()
     return lags if lags[1] > FAINTEST_CORRELATION else lags[:1]
@@ -151,7 +172,7 @@ def _together(is_cine: bool, images: np.ndarray, live: np.ndarray, magnitude: bo
     """
     if len(images) >= FEWEST_FOR_A_SPECTRUM[is_cine] and np.all(_gains(images, live) == 1):
         spectrum = _temporal_spectrum(images, live)
-        _, middle, fast = map(np.median, np.array_split(spectrum, 3))
+        _, middle, _, fast = map(np.median, np.array_split(spectrum, 4))
         lags = _temporal_lags(spectrum) if is_cine or middle > FALLING * fast else np.ones(1)
         if len(lags) > 1 or (is_cine and not _blinks(images, live)):
             return _by_fast_changes(images, live, lags, magnitude)

@@ -2,12 +2,16 @@
 
 The fit is tested against the floor of the whole spectrum, and against small filters. Where either
 refutes it, white noise takes its place; or, if that cannot be measured, a level that is safe.
+
+Stacks are (slice, row, column). ``seen`` is a stack with NaN at the pixels that are not ``live``.
 """
+
+from dataclasses import replace
 
 import numpy as np
 
-from svsure_lib._base import background
 from svsure_lib._base.arrays import lattice_step, rms
+from svsure_lib._base.background import local_mean
 
 from . import bounds
 from .completing import SURE_ENOUGH
@@ -15,9 +19,11 @@ from .correlation import Correlation
 from .covariance import Covariance
 from .floor import FLAT, NO_FLOOR, Floor
 from .laws import Photon, Speckle
-from .model import Noise
-from .patch_fit import LEAST_NOISE, LEAST_UNCERTAINTY, PatchFit, fit_patches
+from .model import LEAST_UNCERTAINTY, Noise
+from .patch_fit import LEAST_NOISE, PatchFit, fit_patches
+from .selection import BRIGHTEST
 
+IN_PLANE = np.array([0, 1, 1])  # the widths of an average over one pixel, within each slice
 PERIODIC = 0.3  # of the noise's variance. With more in narrow peaks, they distort its spectrum.
 LEVEL = 1.5  # the rise of the floor up to which it is white noise, under a pattern or spots
 SLOPING = 2.0  # the same under a texture, whose spectrum falls too quickly to add much to it
@@ -30,19 +36,25 @@ REFUTED = 0.55  # the σ that small filters allow ÷ the model's, below which th
 DOUBTFUL = 0.4  # the uncertainty of photon noise, from which it may be anatomy's
 BRIGHT = 0.4  # of the highest σ of photon noise: where a dark field's cells are measured
 MISSED = 1.15  # the factor by which their σ must exceed the fit's, to replace it
+# A slice with fewer pixels shows its anatomy at the scale of the noise, and has too few patches to
+# test for it. Its fit counts up to an uncertainty that depends on the number of slices.
+SMALL_SLICE, SLICES, SURE_IF_SMALL = 2100, (1, 8), (0.25, 0.5)
+# The subject starts a quarter of the way from the first of these quantiles to the second.
+RANGE, TOWARDS_EACH = (0.02, 0.95), (0.75, 0.25)
+OUTLINE_WIDTH, BACKGROUND_WIDTH = 2, 4  # pixels: of the averages that find it, and the σ around it
 
 
-def _of_bright_pixels(stack: np.ndarray, level: np.ndarray, law: Photon) -> Noise:
-    """White photon noise, from the cells of a dark field.
+def _of_dark_field(seen: np.ndarray, level: np.ndarray, law: Photon) -> Noise:
+    """White photon noise, from the bright cells alone. σ is 0 if too few pixels are bright.
 
-    The quietest patches of such an image show only rounding, and the others lie across the edges
-    of cells, where the noise changes too fast for them.
+    The quietest patches of a dark field show only rounding, and the others lie across the edges of
+    cells, where the noise changes too fast for them.
     """
     shape = law.sigma(level, np.ones(()))
-    bright = np.where(shape > BRIGHT * np.quantile(shape, 0.995), stack, np.nan)
+    bright = np.where(shape > BRIGHT * np.quantile(shape, BRIGHTEST), seen, np.nan)
     (factor,) = bounds.filter_bounds(bright, Covariance.of(shape), bounds.CHEQUER)
-    factor = 0 if factor == np.inf else factor  # too few pixels are bright to show any
-    return Noise(factor * shape, Correlation.white(3), 2 * LEAST_UNCERTAINTY, law=law)
+    sigma = np.nan_to_num(factor, posinf=0) * shape
+    return Noise(sigma, Correlation.white(3), 2 * LEAST_UNCERTAINTY, law=law)
 
 
 def _is_texture(fit: PatchFit, variance: float, floor: Floor) -> bool:
@@ -52,8 +64,8 @@ def _is_texture(fit: PatchFit, variance: float, floor: Floor) -> bool:
     higher where edges hold most of the patches' variance, since they may have made the floor. Spots
     are told by their skewness, which a filter takes out of any noise but speckle.
     """
-    explained = variance / fit.cells.pixel_variance[0, fit.patches.usable].mean()
-    rise = floor.rise
+    explained = variance / fit.at_patches(fit.cells.pixel_variance).mean()
+    rise = min(floor.rise, SLOPING * floor.narrow_rise**2)
     if explained > WIDESPREAD and not isinstance(fit.map.law, Speckle):
         rise = min(rise, np.interp(np.median(fit.patches.skewness), SKEWNESS, (NO_FLOOR, LEVEL)))
     height = np.log(variance / (FLAT * floor.variance))
@@ -70,48 +82,83 @@ def _follows_anatomy(fit: PatchFit, floor: Floor) -> bool:
     return isinstance(fit.map.law, Photon) and fit.uncertainty > DOUBTFUL and not is_filtered
 
 
-def _safe(stack: np.ndarray, guess: float) -> Noise:
+def _safe(seen: np.ndarray, guess: float) -> Noise:
     """A level that is well below a ``guess`` at σ, and below the bound of the small filters too."""
-    sigma = guess * np.isfinite(stack)
-    return Noise.unmeasured(SAFE * min(bounds.allowed(stack, Covariance.of(sigma)), 1) * sigma)
+    sigma = guess * np.isfinite(seen)
+    return Noise.unmeasured(SAFE * min(bounds.allowed(seen, Covariance.of(sigma)), 1) * sigma)
 
 
-def _tested(stack: np.ndarray, noise: Noise) -> Noise:
+def _tested(seen: np.ndarray, noise: Noise) -> Noise:
     """This noise, unless small filters respond far less than it would make them."""
-    is_refuted = bounds.allowed(stack, noise.covariance(np.nan_to_num(stack))) < REFUTED
-    return bounds.white_noise(stack) if is_refuted else noise
+    is_refuted = bounds.allowed(seen, noise.covariance(np.nan_to_num(seen))) < REFUTED
+    return bounds.white_noise(seen) if is_refuted else noise
 
 
-def noise_of_slices(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> Noise:
-    """The noise of the ``live`` pixels of a (slice, row, column) stack."""
+def _of_pixels(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> Noise:
+    """The noise that the patches of these pixels show, or what takes its place."""
     seen = np.where(live, stack.real, np.nan)
     if not (fit := fit_patches(stack, live, magnitude)):
         return bounds.white_noise(seen)
-    level = background.local_mean(stack.real, live, (0, 1, 1))
-    floor = Floor.of(stack.real, live)
+    level = local_mean(stack.real, live, IN_PLANE)
     noise = fit.noise(level)
+    quiet = np.quantile(noise.sigma[live], QUIET)
 
     # A dark field, whose background varies by less than one count.
-    if fit.power_law and np.quantile(noise.sigma[live], QUIET) < lattice_step(stack[live]):
-        bright = _of_bright_pixels(seen, level, fit.power_law)
+    if fit.power_law and quiet < lattice_step(stack[live]):
+        bright = _of_dark_field(seen, level, fit.power_law)
         if MISSED * rms(noise.sigma) < rms(bright.sigma):
             return _tested(seen, bright)
 
     # A periodic pattern or an even texture is in every patch, so the floor tells the noise better.
+    # Either can only raise a fit, so a sure one that lies below the floor holds neither.
+    floor = Floor.of(stack.real, live)
     variance = np.mean(noise.covariance(stack).sigma[live] ** 2)
-    is_clear = noise.uncertainty < SURE_ENOUGH and variance < floor.variance
+    is_sure = noise.uncertainty < SURE_ENOUGH
+    is_clear = is_sure and variance < floor.variance
     is_periodic = not is_clear and bounds.in_peaks(seen) > PERIODIC * variance
     if is_periodic and floor.rise > LEVEL:
         return bounds.white_noise(seen)
     is_texture = is_periodic or _is_texture(fit, variance, floor)
-    is_doubted = is_texture or noise.uncertainty > SURE_ENOUGH
-    if is_doubted and floor.rise < (SLOPING if is_texture else FLAT):
+    if (is_texture or not is_sure) and floor.rise < (SLOPING if is_texture else FLAT):
         return _tested(seen, floor.noise(stack.real, live, level, magnitude))
 
     # With no floor to turn to, a fit that may hold anatomy gives only a level that is safe.
+    is_small = live.sum(axis=(1, 2)).max() < SMALL_SLICE and floor.rise > LEVEL
+    if is_small and noise.uncertainty > np.interp(len(stack), SLICES, SURE_IF_SMALL):
+        return Noise.unmeasured(bounds.NEGLIGIBLE * quiet * live)
     if is_texture or (floor.rise > STEEP and fit.spectrum.noise_fraction < LEAST_NOISE):
         return _safe(seen, floor.variance**0.5)
     if not fit.is_measured or _follows_anatomy(fit, floor):
-        quiet = np.quantile(noise.sigma[live], QUIET) * fit.spectrum.noise_fraction**0.5
+        quiet *= fit.spectrum.noise_fraction**0.5
         return _safe(seen, quiet / SAFE if fit.is_measured else quiet)
     return _tested(seen, noise)
+
+
+def noise_of_slices(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> Noise:
+    """The noise of the ``live`` pixels of a stack.
+
+    A dark background has the quietest patches, but its noise may be unlike the subject's: in CT
+    it is streaked, and some reconstructions leave none. So if the noise cannot be measured, the
+    subject is tried alone, and a sure fit to it is taken. The background then gets the subject's
+    σ, scaled down by the ratio of their finest detail.
+
+    Parameters
+    ----------
+    stack, live
+        The values, and which of them hold noise.
+    magnitude
+        As for :func:`~svsure_lib.denoise`.
+    """
+    noise = _of_pixels(stack, live, magnitude)
+    if noise.is_measured:
+        return noise
+    level = local_mean(stack.real, live, OUTLINE_WIDTH * IN_PLANE)
+    subject = live & (level > np.quantile(level[live], RANGE) @ TOWARDS_EACH)
+    if subject.sum() < SMALL_SLICE:
+        return noise
+    if (inner := _of_pixels(stack, subject, magnitude)).uncertainty > SURE_ENOUGH:
+        return noise
+    logs = np.log(np.abs(stack - local_mean(stack, live, IN_PLANE)) + 1e-15)
+    around = local_mean(logs - logs[subject].mean(), live & ~subject, BACKGROUND_WIDTH * IN_PLANE)
+    outer = np.median(inner.sigma[subject]) * np.exp(np.minimum(around, 0))
+    return replace(inner, sigma=np.where(subject, inner.sigma, outer))

@@ -14,6 +14,7 @@ from .correlation import Correlation
 from .covariance import Covariance
 from .laws import Gaussian, Law, Magnitude
 
+LEAST_UNCERTAINTY = 0.1  # in σ² from one image, for what its model leaves out
 LEVEL_WIDTH = 1.5  # pixels, of the Gaussian average that gives a magnitude's expected value
 
 

@@ -1,4 +1,8 @@
-"""Fits the noise's spectrum, distribution and map to DCT patches, and tests the fit."""
+"""Fits the noise's spectrum, distribution and map to DCT patches, and tests the fit.
+
+A coefficient's variance is map(place) × distribution(brightness) × spectrum(frequency).
+Each factor is easy to fit once the others are known, so they are fitted in turn.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,13 +12,22 @@ import numpy as np
 
 from svsure_lib._base.arrays import rms
 
+from .air import FLOOR_WIDTH
 from .correlation import FAINTEST_CORRELATION, Correlation
 from .laws import Gaussian, Magnitude, Photon
 from .laws.magnitude import correlation_in_tissue
-from .model import Noise
+from .model import LEAST_UNCERTAINTY, Noise
 from .patches import RADIUS, SIDE, Patches, among_the_quietest, around, noise_weights
-from .selection import FLOOR_WIDTH, best_map, fit_power
-from .spectrum import LOWEST, Spectrum, anisotropy_terms, correlation_of, separate
+from .selection import best_map, fit_power
+from .spectrum import (
+    LOWER,
+    LOWEST,
+    POWER_REACH,
+    Spectrum,
+    anisotropy_terms,
+    correlation_of,
+    separate,
+)
 from .variance_map import LocalVariances, VarianceMap, at_pixels, fit_map
 
 LARGER_PATCHES = (12, 16, 24, 32)  # for noise that is smooth over several pixels
@@ -23,11 +36,16 @@ FEWEST_PATCHES, FEWEST_LARGER, FEWEST_IF_CUT_OFF = 6, 30, 15
 ROUNDS = 4  # of fitting the spectrum and the map in turn. Three leave 7% more error.
 SETTLED = 0.1  # the change in the log of the map, below which two will do for plain noise
 WIDTHS = np.array([3.5, 1.8, 0.9])  # of the map's details, in patches
-QUIET_PATCHES = 30  # enough for a spectrum. From an eighth to a half of them all are used.
+QUIET_PATCHES = 30  # enough for a spectrum
+QUIET_FRACTIONS = (1 / 8, 1 / 2)  # of all the patches: the least and the most that are used for it
+# In patches, the widths over which are averaged: the variance itself, a guess at it that outliers
+# do not move, and the two tests for anatomy, which are noisier.
+LOCAL_WIDTH, GUESS_WIDTH, EXCESS_WIDTH, ANISOTROPY_WIDTH = 0.5, 0.6, 1.7, 1.5
+OVERLAP_GAIN = 1.5  # overlapping patches differ in part, so are worth this many times their area
+LONGEST_LAG = 4  # slices
 DOF_PER_WEIGHT = 1.4  # since few coefficients have their full weight
 # Between these, the patches around go from looking like noise alone to looking like anatomy.
 EXCESS_AT_LOW_FREQUENCIES, ANISOTROPY = (1.18, 1.55), (0.2, 0.4)
-MOST_EXCESS = 1.3  # the factor by which anatomy may raise the variance of the quiet coefficients
 SHADED = 2.5  # the lowest frequencies' energy ÷ the noise's, beyond which a patch is not flat
 # The fit passes its test if this fraction of the quietest energy is noise, and of the patches too.
 LEAST_NOISE, LEAST_AREA = 0.5, 0.08
@@ -36,27 +54,36 @@ LEAST_NOISE, LEAST_AREA = 0.5, 0.08
 CLEAR, CLEAR_IF_TIGHT, TIGHT = 0.95, 0.55, 0.24
 NEARLY_WHITE = 0.25  # the correlation up to which a slope in the spectrum is anatomy's
 TAIL = 2.0  # on the validation set, σ² was too high by this × the fraction that was extrapolated
-LEAST_UNCERTAINTY = 0.1  # in σ², from what the model leaves out even when its test is passed
 MOST_UNEXPLAINED = 0.42  # beyond this, the noise may be twice what was found
 
 
 def local_variances(patches: Patches, spectrum: Spectrum, upper: np.ndarray) -> LocalVariances:
-    """Each patch's variance, as a multiple of the spectrum.
+    """Each patch's variance as a multiple of the spectrum, and whether it looks like noise alone.
 
-    ``upper`` is a generous guess at that variance, by which coefficients with anatomy are told.
+    Anatomy shows as more variance at low frequencies than at high ones, or as local anisotropy.
+
+    Parameters
+    ----------
+    patches, spectrum
+        The coefficients, and the spectrum that has been fitted to them so far.
+    upper
+        A generous guess at each patch's variance, by which coefficients with anatomy are told.
     """
     energy = patches.energy / spectrum.quiet.astype("f4")
-    band = spectrum.band
     ratio = energy / upper[:, None].astype("f4")
     weight = noise_weights(ratio)
-    lower = around(0.7, 0.6) @ band * (RADIUS > 1.2)
+    band = spectrum.band
+    low_band = around(POWER_REACH, LOWER) @ band * (RADIUS > 1)
     total = weight @ band
-    variance, inner = ((weight * energy) @ each / (weight @ each) for each in (band, lower))
-    local = patches.nearby(variance, total, 0.5)
-    excess = np.divide(*(patches.nearby(each / local, total, 1.7) for each in (inner, variance)))
+    variance, at_low = ((weight * energy) @ each / (weight @ each) for each in (band, low_band))
+    local = patches.nearby(variance, total, LOCAL_WIDTH)
+    excess = np.divide(
+        *(patches.nearby(each / local, total, EXCESS_WIDTH) for each in (at_low, variance))
+    )
     covariance, spread = (term @ band for term in anisotropy_terms(ratio, np.sqrt(weight)))
+    anisotropy = patches.nearby(covariance / spread, spread, ANISOTROPY_WIDTH)
     noise_only = np.interp(excess, EXCESS_AT_LOW_FREQUENCIES, [1, 0])
-    noise_only *= np.interp(patches.nearby(covariance / spread, spread, 1.5), ANISOTROPY, [1, 0])
+    noise_only *= np.interp(anisotropy, ANISOTROPY, [1, 0])
     lowest = (RADIUS > 0) & (RADIUS < LOWEST)
     shading = np.mean(patches.energy[:, lowest] / spectrum.noise[lowest], axis=1)
     about_mean = patches.all_energy.reshape(len(energy), -1)[:, 1:].sum(axis=1)
@@ -68,9 +95,8 @@ def local_variances(patches: Patches, spectrum: Spectrum, upper: np.ndarray) -> 
         dof=patches.on_grid(DOF_PER_WEIGHT * total),
         noise_only=patches.on_grid(noise_only),
         is_flat=patches.on_grid(shading < SHADED * local) > 0,
-        most_excess=MOST_EXCESS,
         stride=patches.stride,
-        redundancy=max(patches.density**2 / 1.5, 1),  # overlapping patches differ in part
+        redundancy=max(patches.density**2 / OVERLAP_GAIN, 1),
     )
 
 
@@ -78,8 +104,16 @@ def local_variances(patches: Patches, spectrum: Spectrum, upper: np.ndarray) -> 
 class PatchFit:
     """What patches of one size say of the noise.
 
-    ``weight`` marks the quiet coefficients. ``spectrum`` is in units of each patch's variance.
-    ``power_law`` is a fit of photon noise to all the patches, if the noise may be of that kind.
+    Attributes
+    ----------
+    spectrum
+        In units of each patch's variance.
+    weight
+        How far each coefficient counted in that spectrum, as one of the quiet ones.
+    cells, map
+        Each patch's own variance, and the distribution and smooth map that explain them all.
+    power_law
+        A fit of photon noise to all the patches, if the noise may be of that kind.
     """
 
     patches: Patches
@@ -89,39 +123,43 @@ class PatchFit:
     map: VarianceMap
     power_law: Photon | None
 
+    def at_patches(self, grid: np.ndarray) -> np.ndarray:
+        """The values that a grid of ``cells`` has at the patches."""
+        return grid[0, self.patches.usable]
+
     @cached_property
     def variance(self) -> np.ndarray:
         """The model's variance in each patch."""
-        return self.map.law.variance(self.cells.level, self.map.scale)[0, self.patches.usable]
+        return self.at_patches(self.map.law.variance(self.cells.level, self.map.scale))
 
     @cached_property
     def misfit(self) -> np.ndarray:
         """Each patch's own variance ÷ the model's."""
-        return self.cells.variance[0, self.patches.usable] / self.variance
+        return self.at_patches(self.cells.variance) / self.variance
 
     @cached_property
     def local(self) -> np.ndarray:
         """The typical variance nearby, which does not depend on how smooth the map is."""
-        scale = self.map.scale[0, self.patches.usable]
-        return (
-            self.variance / scale * np.exp(self.patches.nearby(np.log(self.misfit * scale), 1, 0.6))
-        )
+        scale = self.at_patches(self.map.scale)
+        logs = self.patches.nearby(np.log(self.misfit * scale), 1, GUESS_WIDTH)
+        return self.variance / scale * np.exp(logs)
 
     @property
     def is_measured(self) -> bool:
-        fits = (self.cells.noise_only[0, self.patches.usable] > 0.5) & (self.misfit < 2)
+        """Whether enough patches look like noise of this variance, and enough energy is noise."""
+        fits = (self.at_patches(self.cells.noise_only) > 0.5) & (self.misfit < 2)
         is_seen = fits.mean() > max(LEAST_AREA, 3 / self.patches.count)
         return bool(is_seen and self.spectrum.noise_fraction > LEAST_NOISE)
 
     @property
     def noise_only(self) -> float:
         """The fraction of the model's variance that lies in patches which look like noise alone."""
-        return float(np.average(self.cells.noise_only[0, self.patches.usable], 0, self.variance))
+        return float(np.average(self.at_patches(self.cells.noise_only), 0, self.variance))
 
     @property
     def uncertainty(self) -> float:
         """That of σ². It grows with the variance that was put down to anatomy, and may be noise."""
-        excess = self.patches.nearby(self.misfit, self.cells.dof[0, self.patches.usable], 1)
+        excess = self.patches.nearby(self.misfit, self.at_patches(self.cells.dof), 1)
         explained = self.spectrum.noise_fraction / np.average(excess.clip(1, 2), 0, self.variance)
         if 1 - explained > MOST_UNEXPLAINED or not self.is_measured:
             return np.inf
@@ -151,19 +189,18 @@ class PatchFit:
         cells = self.cells
         again = local_variances(self.patches, spectrum, self.local * unit)
         in_air = (cells.level / law.floor * law.spread(np.zeros(()), 1.0)) ** 2
-        width = 0.6 * self.patches.size
+        width = GUESS_WIDTH * self.patches.size
         scale = self.map.scale * unit
         from_floor, seen = (
             cells.pool(each * cells.is_flat, width) for each in (in_air, cells.pixel_variance)
         )
-        kinds = [
-            cells.is_flat & (from_floor < FLOOR_WIDTH**2 * seen),
-            law.tissue_weight(cells.level, np.sqrt(scale)) > 0.5,
-        ]
+        is_air = cells.is_flat & (from_floor < FLOOR_WIDTH**2 * seen)
+        is_tissue = law.tissue_weight(cells.level, np.sqrt(scale)) > 0.5
+        kinds = [is_air, is_tissue]
         cells = replace(
             cells,
             variance=np.select(kinds, [in_air, again.variance], unit * cells.variance),
-            dof=np.where(kinds[1], again.dof, cells.dof),
+            dof=np.where(is_tissue, again.dof, cells.dof),
             noise_only=np.select(kinds, [1, again.noise_only], cells.noise_only),
         )
         return fit_map(cells, law, scale, tuple(self.patches.size * WIDTHS)).scale
@@ -175,14 +212,13 @@ class PatchFit:
         weight[patches.usable] = self.weight * np.sqrt(self.spectrum.band)
         values[patches.usable] = patches.coefficients[0, :, :SIDE, :SIDE].reshape(-1, SIDE**2)
         values[patches.usable] /= np.sqrt(self.variance[:, None] * self.spectrum.quiet)
-        for lag in range(1, min(len(values) - 1, 5)):
+        for lag in range(1, len(values) - 1)[:LONGEST_LAG]:
             both = weight[lag:] * weight[:-lag]
             here = values[lag:]
             there = values[:-lag]
             found = 2 * np.sum(both * here * there) / (np.sum(both * (here**2 + there**2)) + 1e-30)
-            if found < max(
-                FAINTEST_CORRELATION, 3 * np.sqrt(self.cells.redundancy / (both.sum() + 1e-30))
-            ):
+            stderr = np.sqrt(self.cells.redundancy / (both.sum() + 1e-30))
+            if found < max(FAINTEST_CORRELATION, 3 * stderr):
                 break
             lags.append(max(found - 1 + self.spectrum.noise_fraction, 0))  # less anatomy's part
         return lags
@@ -206,7 +242,10 @@ class PatchFit:
 
 
 def _fitted(patches: Patches, pixels: np.ndarray, magnitude: bool | None) -> PatchFit:
-    """Fit the spectrum and the map in turn, since each needs the other."""
+    """Fit the spectrum and the map in turn, and choose the distribution in every second round.
+
+    ``pixels`` are the live values, and ``magnitude`` is as for :func:`~svsure_lib.denoise`.
+    """
     expected = noise = np.exp(np.log(patches.energy).mean(axis=0))
     own = np.mean(patches.energy / expected, axis=1, where=RADIUS > 2)
     # Under photon noise a bright patch has more energy than its neighbours, and yet may be pure.
@@ -215,7 +254,7 @@ def _fitted(patches: Patches, pixels: np.ndarray, magnitude: bool | None) -> Pat
     fitted = VarianceMap(law if is_tight else Gaussian(), np.ones(1), 0)
     profile = fitted.law.variance(patches.level, 1.0)
     upper = variance = profile * np.exp(patches.nearby(np.log(own / profile), 1.0, 1))
-    fraction = float(np.clip(QUIET_PATCHES / patches.count, 1 / 8, 1 / 2))
+    fraction = float(np.clip(QUIET_PATCHES / patches.count, *QUIET_FRACTIONS))
     widths = tuple(patches.size * WIDTHS)
     for turn in range(ROUNDS):
         scaled = patches.energy / variance[:, None].astype("f4")
@@ -237,14 +276,8 @@ def _fitted(patches: Patches, pixels: np.ndarray, magnitude: bool | None) -> Pat
             )
         else:
             fitted = fit_map(cells, fitted.law, fitted.scale * unit, widths)
-        fit = PatchFit(
-            patches,
-            spectrum,
-            weight,
-            cells,
-            fitted,
-            law if is_tight or isinstance(fitted.law, Photon) else None,
-        )
+        power_law = law if is_tight or isinstance(fitted.law, Photon) else None
+        fit = PatchFit(patches, spectrum, weight, cells, fitted, power_law)
         is_plain = turn % 2 and fitted.law == Gaussian() and spectrum.noise_fraction > CLEAR
         if is_plain and rms(np.log(fit.variance / variance)) < SETTLED:
             break

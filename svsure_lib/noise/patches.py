@@ -20,6 +20,13 @@ from svsure_lib._base.smoothing import smooth
 SIDE = 8  # frequencies along each axis. Of a larger patch, these are the lowest.
 FEWEST_UNEQUAL = 4  # pixels in a patch
 MOST_COEFFICIENTS = 2**18  # beyond this, patches overlap less
+DENSEST = 4  # patches along the side of one. More would only repeat the same noise.
+RING_WIDTH = 0.5  # octaves, at which a frequency's weight in a ring has fallen to 1 ÷ e
+# A coefficient is judged by those beside it, and by those at a fraction of its frequency: the reach
+# of each average, that fraction, and how much the excess energy of each counts.
+REACH_BESIDE, REACH_BELOW, BELOW = 2, 1.2, 0.4
+WEIGHT_BESIDE, WEIGHT_BELOW = 3, 0.7
+QUIET = 0.8  # energy ÷ a generous guess at the noise's, up to which it counts as no excess
 
 INDICES = np.indices((SIDE, SIDE)).reshape(2, -1)
 RADIUS = np.hypot(*INDICES)
@@ -28,6 +35,7 @@ _SAME_PARITY = (INDICES.sum(axis=0)[:, None] - INDICES.sum(axis=0)) % 2 == 0
 
 
 def _averaging(weights: np.ndarray, allowed: np.ndarray | bool) -> np.ndarray:
+    """A matrix whose columns are these weights, where allowed and but for the mean, scaled to 1."""
     weights = (weights + 1e-20) * allowed * (RADIUS[:, None] > 0)
     return (weights / weights.sum(axis=0)).astype("f4")
 
@@ -48,24 +56,29 @@ def around(
 @cache
 def ring(*, across: bool) -> np.ndarray:
     """A matrix that averages every direction at each radius, in its own parity or the other."""
-    octaves = np.log2(RADIUS + 0.1)
-    return _averaging(np.exp(-4 * (octaves[:, None] - octaves) ** 2), _SAME_PARITY ^ across)
+    widths = np.log2(RADIUS + 0.1) / RING_WIDTH  # the offset only gives the mean a logarithm
+    return _averaging(np.exp(-((widths[:, None] - widths) ** 2)), _SAME_PARITY ^ across)
 
 
 def noise_weights(ratio: np.ndarray) -> np.ndarray:
-    """How far each coefficient is free of anatomy, from the others' energy ÷ that of the noise.
+    """How far each coefficient is free of anatomy: (1 + excess²)⁻², from 1 down to 0.
 
-    It is judged by its neighbours of the other parity, and by those at a lower frequency in its
-    direction, where an edge is stronger.
+    The excess is that of its neighbours of the other parity, and of those at a lower frequency in
+    its direction, where an edge is stronger. ``ratio`` is the (patch, frequency) energy ÷ that of
+    the noise.
     """
-    beside = ratio @ around(2, across=True)
-    below = ratio @ around(1.2, 0.4, across=True)
-    excess = 3 * np.maximum(beside - 0.8, 0) + 0.7 * np.maximum(below - 0.8, 0)
-    return 1 / np.square(1 + np.square(np.minimum(excess, 100)))
+    beside = np.maximum(ratio @ around(REACH_BESIDE, across=True) - QUIET, 0)
+    below = np.maximum(ratio @ around(REACH_BELOW, BELOW, across=True) - QUIET, 0)
+    excess = WEIGHT_BESIDE * beside + WEIGHT_BELOW * below
+    return 1 / np.square(1 + np.square(np.minimum(excess, 100)))  # so that no weight underflows
 
 
 def among_the_quietest(ratio: np.ndarray, fraction: float) -> np.ndarray:
-    """1 where the other parity of the patch is in this lowest fraction, fading to 0 beyond."""
+    """For each coefficient, whether the other parity of its patch is among the quietest.
+
+    It fades from 1 to 0 between a half and one and a half times this ``fraction`` of the patches.
+    ``ratio`` is as for :func:`noise_weights`.
+    """
     weights = []
     for parity in (_SAME_PARITY[0], ~_SAME_PARITY[0]):
         energy = ratio @ (~parity & (RADIUS > 0)).astype(ratio.dtype)
@@ -92,7 +105,7 @@ class Patches:
     def cut(cls, stack: np.ndarray, live: np.ndarray, size: int) -> Self | None:
         """The patches of a stack of slices that hold only ``live`` pixels, if any do."""
         wanted = size * np.sqrt(live.sum() / MOST_COEFFICIENTS)
-        stride = int(np.clip(np.ceil(wanted), size // 4, size))
+        stride = int(np.clip(np.ceil(wanted), size // DENSEST, size))
         if min(live.shape[1:]) < size:
             return None
 
@@ -129,6 +142,7 @@ class Patches:
 
     @cached_property
     def all_energy(self) -> np.ndarray:
+        """The squares of all the coefficients, as (patch, frequency, frequency)."""
         return np.mean(np.square(self.coefficients), axis=0) + np.float32(1e-24)
 
     @cached_property
@@ -138,6 +152,7 @@ class Patches:
 
     @cached_property
     def level(self) -> np.ndarray:
+        """The mean of each patch."""
         return self.coefficients[0, :, 0, 0].astype(float) / self.size
 
     def on_grid(self, values: np.ndarray | float) -> np.ndarray:

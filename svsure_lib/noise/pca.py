@@ -10,18 +10,21 @@ from svsure_lib._base.tiles import boxes
 
 TILE_VOXELS, TILE_SLICES = 1024, 4
 MOST_IMAGES = 96  # taken together; more would widen the range and gain nothing
+VOXELS_PER_IMAGE = 8  # at the least, so a tiny series has fewer images taken together
 EDGE_MARGIN = 1.05  # the largest eigenvalue of a finite matrix scatters about the edge
 # Real noise is never quite even within a tile, which also widens its range as fewer voxels would.
 MOST_SAMPLES = 250
 
 
 def signal_rank(eigenvalues: np.ndarray, samples: float) -> int:
-    """How many of these falling eigenvalues stand above the edge that the others give."""
+    """How many of these falling eigenvalues stand above the edge that the others give.
+
+    That edge is their mean × (1 + √(count ÷ samples))², for so many independent ``samples``. If it
+    leaves under half of them, the wider edge of uneven noise is used.
+    """
     means = np.cumsum(eigenvalues[::-1])[::-1] / np.arange(len(eigenvalues), 0, -1)
-    edges = (
-        EDGE_MARGIN
-        * (1 + np.sqrt(len(means) / np.array([samples, min(samples, MOST_SAMPLES)]))) ** 2
-    )
+    aspects = len(means) / np.array([samples, min(samples, MOST_SAMPLES)])
+    edges = EDGE_MARGIN * (1 + np.sqrt(aspects)) ** 2
     strict, lenient = np.argmax(eigenvalues <= np.outer(edges, means), axis=1).tolist()
     return strict if 2 * strict <= len(means) else lenient
 
@@ -31,15 +34,24 @@ def residuals(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The residual of each value, and the fraction of its noise's variance that is left in it.
 
-    ``series`` is (image, slice, row, column). ``variance`` need only be proportional to the
-    noise's, and is 0 where nothing was measured. ``overlap`` is how many voxels share one noise
-    value. The fraction is near 0 in an image whose contrast no other has.
+    That fraction is near 0 in an image whose contrast no other has.
+
+    Parameters
+    ----------
+    series
+        (image, slice, row, column).
+    variance
+        It need only be proportional to the noise's, and is 0 where nothing was measured.
+    overlap
+        How many voxels share one noise value.
     """
     residual, left = np.zeros((2, *series.shape), np.float32)
     count, slices, *sides = series.shape
     depth = slices / max(round(slices / TILE_SLICES), 1)
     side = max(np.sqrt(TILE_VOXELS / depth), TILE_VOXELS / depth / min(sides))
-    runs = np.ceil(count / np.clip(np.count_nonzero(variance) / count / 8, 2, MOST_IMAGES))
+    runs = np.ceil(
+        count / np.clip(np.count_nonzero(variance) / count / VOXELS_PER_IMAGE, 2, MOST_IMAGES)
+    )
     for box in boxes(series.shape, [runs, *np.round([slices / depth, *np.divide(sides, side)])]):
         if not (seen := variance[box].all(axis=0)).any():
             continue

@@ -4,7 +4,7 @@ The variance of a value is a smooth map × a gain for its image × what its dist
 brightness. All arrays are (image, slice, row, column), or broadcast to that.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -16,24 +16,34 @@ from scipy import fft
 from svsure_lib._base.arrays import lattice_step, skewness
 from svsure_lib._base.tiles import fullest
 
+from .air import LEAST_TISSUE
 from .correlation import Correlation
 from .laws import Gaussian, Law, Magnitude
 from .laws.magnitude import correlation_in_tissue
 from .model import Noise
-from .selection import LEAST_TISSUE, best_map
+from .selection import best_map
 from .variance_map import GENEROUS, LocalVariances, at_pixels, fit_map
 
 WIDTHS = (32.0, 16.0, 10.0, 6.0, 3.0, 1.5, 0.0)  # of the map's details, in pixels
+COARSE_WIDTHS = WIDTHS[:4]  # a finer map would explain the brightness away
 DOF_IN_A_CELL = 12  # cells of the map are as small as this allows, down to one pixel
 MOST_CELLS = 2**24  # in all the images together, since each takes memory several times over
 LARGE_CELL = 8  # the side of those from which the distribution is chosen
 FLAT = 1.25  # the most by which the variance of such a cell's pixels exceeds the noise's, if flat
 SAMPLED_IMAGES, SAMPLED_VOXELS = 8, 2**16  # enough to tell a distribution, or a correlation
+CHECKED_VOXELS = SAMPLED_VOXELS // 4  # of one image, where several are compared
 SPOT, OUTLIER = 3.0, 4.5  # standard deviations, at which one value is clipped: in a cell, in a sum
 MEDIAN_SQUARE = 0.455  # of a unit Gaussian
 LEAST_LEFT = 0.55  # of a value's noise, for its residual to speak for its image
 NOTABLE_GAIN = 0.2  # in the log of an image's variance. A false one lets a local change leak.
 LONGEST_LAG = 47  # pixels; zero-filling leaves a long tail
+OFF_AXIS = 3  # pixels: the longest lag that is believed off the axes
+FEWEST_PAIRS = 0.1  # of those at lag 0. A lag with fewer is shrunk, since it is measured poorly.
+SIGNIFICANT = 5  # standard errors, since so many lags are tested
+NOTABLE_CORRELATION = (0.02, 0.99)  # the range of that threshold: less is idle, and 1 must pass
+FAINTEST_LEFT = (
+    0.1  # added to what is left of a value's noise, so that none is magnified without end
+)
 MODEL_ERROR = 0.02  # in σ², from smoothing and from movement that was missed
 FEWEST_VOXELS = 12
 
@@ -52,14 +62,16 @@ def measure_correlation(fields: np.ndarray, valid: np.ndarray) -> Correlation:
 
     pairs = products([valid]).round()
     sums = products(fields * valid.astype(float))
-    pairs = np.maximum(pairs, pairs.max() / 10)
+    pairs = np.maximum(pairs, pairs.max() * FEWEST_PAIRS)
     if not sums.any():  # these pixels never changed
         return Correlation.white(valid.ndim)
     measured = np.clip(sums / pairs * pairs.max() / sums.max(), -1, 1)
-    least = np.clip(5 / np.sqrt(len(fields) * pairs), 0.02, 0.99)  # five standard errors
+    least = np.clip(SIGNIFICANT / np.sqrt(len(fields) * pairs), *NOTABLE_CORRELATION)
     offsets = np.abs(np.argwhere(np.abs(measured) >= least) - reach)
     # Off the axes there are so many offsets that far ones pass by chance.
-    kept = offsets[(np.count_nonzero(offsets, axis=1) < 2) | (offsets.max(axis=1) <= 3)].max(axis=0)
+    kept = offsets[(np.count_nonzero(offsets, axis=1) < 2) | (offsets.max(axis=1) <= OFF_AXIS)].max(
+        axis=0
+    )
     box = tuple(map(slice, reach - kept, reach + kept + 1))
     product = Correlation.separable(list(Correlation(measured[box]))).table
     return Correlation(np.where(abs(measured[box] - product) > least[box], measured[box], product))
@@ -119,12 +131,15 @@ class ResidualFit:
         )
         return fit.with_map().with_correlation().with_law(images, magnitude).with_map()
 
+    def _variances(self, part: tuple = ()) -> Iterator[np.ndarray]:
+        """The model's variance, one image at a time, which spares a large series' memory."""
+        scales = np.broadcast_to(self.scale.astype("f4"), self.left.shape)[part]
+        for level, gain, scale in zip(self.level[part], self._gains(part), scales, strict=True):
+            yield self.law.variance(level, gain * scale).astype("f4") + 1e-30
+
     def variance(self, part: tuple = ()) -> np.ndarray:
         """The model's variance in some of the images, or some of their slices."""
-        scale = np.broadcast_to(self.scale.astype("f4"), self.left.shape)[part]
-        # Image by image, since a distribution may work on several copies in double precision.
-        each = map(self.law.variance, self.level[part], self._gains(part) * scale)
-        return np.fromiter(each, ("f4", scale.shape[1:]), len(scale)) + 1e-30
+        return np.array(list(self._variances(part)))
 
     def _gains(self, part: tuple) -> np.ndarray:
         return self.gains[part[:1]].reshape(-1, 1, 1, 1)
@@ -135,7 +150,8 @@ class ResidualFit:
 
         Counts have an excess kurtosis of (step ÷ σ)², which matters when they are rare.
         """
-        kurtosis = self.step**2 / np.mean(self.residual**2 + 1e-30, where=self.left > 0)
+        variance = np.vdot(self.residual, self.residual) / np.count_nonzero(self.left)
+        kurtosis = self.step**2 / (variance + 1e-30)
         return self.correlation.overlap(self.left.shape[1:]) * float(1 + kurtosis / 2)
 
     @cached_property
@@ -145,17 +161,15 @@ class ResidualFit:
 
     def _cells(self, side: int, part: tuple = ()) -> LocalVariances:
         """The local variances ÷ the gains, clipped so that a spot in one image is not noise."""
-        energy = self.residual[part] ** 2 / self._gains(part)
-        most = np.maximum(
-            self.variance(part) / self._gains(part), np.median(energy, axis=0) / MEDIAN_SQUARE
-        )
-        most += self.step**2
-        energy = np.minimum(energy, SPOT**2 * most, out=most)
+        energy = self.residual[part] ** 2
+        energy /= (gains := self._gains(part))
+        of_voxel = np.median(energy, axis=0) / MEDIAN_SQUARE
+        for each, model, gain in zip(energy, self._variances(part), gains, strict=True):
+            np.minimum(each, SPOT**2 * (np.maximum(model / gain, of_voxel) + self.step**2), each)
         energy, level, dof = (
             _in_cells(each, side).sum(axis=(-2, -1))
             for each in (energy, self.level[part], self.left[part])
         )
-        del most
         energy += self.step**2 / 2 / len(energy)  # half a count, or an empty cell would have no log
         level /= np.minimum(side, self.left.shape[2:]).prod()
         return LocalVariances(level, energy / (dof + 1e-9) + 1e-30, dof, side, self.overlap)
@@ -164,7 +178,7 @@ class ResidualFit:
         """With the best distribution for some slices of a few images, from dim to bright."""
         order = np.argsort(self.level.mean(axis=(1, 2, 3)))
         slices = np.flatnonzero(self.dof.any(axis=(1, 2)))
-        step = 1 + 4 * self.dof.size // SAMPLED_VOXELS
+        step = 1 + self.dof.size // CHECKED_VOXELS
         part = np.ix_(
             order[:: 1 + len(order) // (SAMPLED_IMAGES + 1)],
             slices[len(slices[:step]) // 2 :: step],
@@ -183,8 +197,23 @@ class ResidualFit:
         )
         if np.count_nonzero(left) < FEWEST_VOXELS:
             return self
-        law = best_map(cells, pixels[left > 0], WIDTHS[:4], magnitude).law
+        law = best_map(cells, pixels[left > 0], COARSE_WIDTHS, magnitude).law
         return self if law == Gaussian() else replace(plain, law=law, scale=GENEROUS * self.scale)
+
+    def _totals(self) -> np.ndarray:
+        """Each image's energy ÷ the model's, and its degrees of freedom, where it keeps its noise."""
+        least = np.minimum(LEAST_LEFT, self.left.mean(axis=0))
+        totals = []
+        for residual, left, variance in zip(
+            self.residual, self.left, self._variances(), strict=True
+        ):
+            # A rare count would otherwise be weighted by the inverse of its tiny variance.
+            weight = ((left >= least) & (left > 0)) / (variance + self.step**2 / 2)
+            energy = np.minimum(residual**2, OUTLIER**2 * (variance + self.step**2))
+            totals.append(
+                [np.sum(weight * each, dtype=float) for each in (energy, variance * left)]
+            )
+        return np.transpose(totals).reshape(2, -1, 1, 1, 1) + 1e-9
 
     def with_map(self) -> Self:
         """With a new map, and new gains for the images whose residual speaks for them."""
@@ -196,17 +225,7 @@ class ResidualFit:
         scale = at_pixels(
             fit_map(cells, self.law, guess, widths).scale, cells, side, self.dof.shape
         )
-        del cells
-        variance = replace(self, scale=scale).variance()
-        ratios = np.minimum(self.residual**2, OUTLIER**2 * (variance + self.step**2))
-        # A rare count would otherwise be weighted by the inverse of its tiny variance.
-        ratios /= variance + self.step**2 / 2
-        variance *= self.left / (variance + self.step**2 / 2)
-        is_told = self.left >= np.minimum(LEAST_LEFT, self.left.mean(axis=0))
-        energy, dof = (
-            np.sum(each, (1, 2, 3), float, keepdims=True, where=is_told & (self.left > 0)) + 1e-9
-            for each in (ratios, variance)
-        )
+        energy, dof = replace(self, scale=scale)._totals()
         found = self.gains * energy / dof
         gains = found / np.quantile(found, 0.5, weights=dof, method="inverted_cdf")
         # An image whose residual says little may be quieter than the others, but not noisier.
@@ -222,7 +241,9 @@ class ResidualFit:
         box = fullest(self.dof > 0, SAMPLED_VOXELS)
         order = np.argsort(-self.level.mean(axis=(1, 2, 3)))
         part = order[kept[order] >= kept.max() / 2][:SAMPLED_IMAGES], *box
-        fields = self.residual[part] / np.sqrt(self.variance(part) * (self.left[part] + 0.1))
+        fields = self.residual[part] / np.sqrt(
+            self.variance(part) * (self.left[part] + FAINTEST_LEFT)
+        )
         valid = self.dof[box] > 0
         is_air = False
         if isinstance(self.law, Magnitude):  # the air has a correlation of its own

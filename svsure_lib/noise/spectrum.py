@@ -3,6 +3,9 @@
 Oriented energy that falls quickly with frequency is treated as anatomy, and subtracted. Filtered
 noise falls quickly too, but it has no local anisotropy: no direction is stronger in one patch than
 it is in the rest.
+
+A spectrum is a flat array over a patch's lowest frequencies. A product with one of the matrices of
+:mod:`.patches` averages it over nearby frequencies, whose reach is given in steps of frequency.
 """
 
 from dataclasses import dataclass
@@ -21,6 +24,21 @@ TEXTURE_DECAY, FILTER_DECAY = 3.0, 7.0  # typical of texture, and seldom reached
 PLATEAU = (1.3, 1.9)  # the decay up to which a spectrum is flat, and from which it is not
 NOISE_ANISOTROPY, TEXTURE_ANISOTROPY = 0.11, 0.26  # the most in noise, and the least in texture
 LOWEST = 2.3  # the radius below which a frequency has no lower one to be compared with
+MIDDLE = (3, 5)  # the radii between which a plateau is looked for
+# The reach of the averages of the power, of a single ray, and of the noisier anisotropy.
+POWER_REACH, RAY_REACH, DIRECTION_REACH, ANISOTROPY_REACH = 0.7, 0.5, 1.2, 2.5
+# The fraction that is kept as noise, against that put down to anatomy. When little would be left,
+# it is as likely to be the error of the subtraction.
+ANATOMY, KEPT = (0, 0.45, 0.75, 1), (1, 0.55, 0.02, 0.002)
+ALONG_A_RAY = np.linspace(0.15, 1, 2 * SIDE)  # fractions of the way to the edge of the table
+SCATTER = 1.1  # the factor by which a frequency may exceed the smoothed limit by chance
+SPIKE = 1.5  # times the median of its neighbours, beyond which a frequency holds a grating
+# In a variance, a frequency's weight falls to next to nothing as its noise falls between these
+# fractions of the strongest, since anatomy leaks into a band that a filter has emptied.
+STOP_BAND, STOP_WEIGHT = (0.08, 0.3), 0.003
+FULL_WEIGHT = 0.9  # the quantile of the weights from which all count alike
+FINER = 4  # times as many frequencies as a patch has, for a correlation that reaches beyond it
+SHADING = 1.5  # the radius within which shading outweighs the noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +63,10 @@ class Spectrum:
     def band(self) -> np.ndarray:
         """The weight of each frequency in a variance: the highest that hold noise count most."""
         band = self.fractions * RADIUS**2
-        band *= np.interp(self.noise / self.noise.max(), [0.08, 0.3], [0.003, 1])
-        return np.minimum(band * (RADIUS > 1.5) / np.quantile(band, 0.9), 1).astype("f4")
+        band *= np.interp(self.noise / self.noise.max(), STOP_BAND, (STOP_WEIGHT, 1))
+        return np.minimum(band * (RADIUS > SHADING) / np.quantile(band, FULL_WEIGHT), 1).astype(
+            "f4"
+        )
 
     @property
     def noise_fraction(self) -> float:
@@ -66,7 +86,7 @@ def anisotropy_terms(ratio: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray,
     is first divided by its own mean at that radius, so a change in σ has no effect. ``ratio`` is
     the (patch, frequency) energy ÷ the spectrum.
     """
-    predictor = np.log((ratio @ around(1.2, across=True)) / (ratio @ ring(across=True)))
+    predictor = np.log((ratio @ around(DIRECTION_REACH, across=True)) / (ratio @ ring(across=True)))
     response = ratio / (ratio @ ring(across=False))
     total = weight.sum(axis=0)
     predictor -= np.einsum("pk,pk->k", predictor, weight) / total
@@ -75,40 +95,60 @@ def anisotropy_terms(ratio: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray,
     return (response - 1) * weighted, predictor * weighted + 1e-30
 
 
-def separate(energy: np.ndarray, weight: np.ndarray, redundancy: float) -> Spectrum:
-    """The spectrum, from each patch's energies ÷ its variance, and their weights.
+def _noise_fractions(
+    ratio: np.ndarray, weight: np.ndarray, decay: np.ndarray, redundancy: float
+) -> np.ndarray:
+    """The fraction of each frequency's energy that is not both oriented and steeply falling.
 
-    ``redundancy`` is how many patches hold each pixel.
+    ``ratio`` is the energies ÷ their spectrum, and ``decay`` is the log of that spectrum's decay.
     """
-    quiet = np.average(energy, 0, weight).astype(float)
-    quiet[0] = max(quiet[1], quiet[SIDE])
-    logs = np.log(quiet)
-    smooth = logs @ around(0.7)
-    rise = np.where(RADIUS < LOWEST, np.log(TEXTURE_DECAY), logs @ around(0.7, LOWER) - smooth)
-    terms = anisotropy_terms(energy / quiet.astype("f4"), weight)
-    anisotropy = np.divide(*(term.sum(axis=0) @ around(2.5) for term in terms))
+    terms = anisotropy_terms(ratio, weight)
+    anisotropy = np.divide(*(term.sum(axis=0) @ around(ANISOTROPY_REACH) for term in terms))
     anisotropy += np.sqrt(redundancy * np.sum(weight**2)) / np.sum(weight)  # its standard error
-    anatomy = np.clip(np.expm1(rise @ around(1)) / (TEXTURE_DECAY - 1), 0, 1)
-    anatomy *= np.maximum(anisotropy - NOISE_ANISOTROPY, 0) / (
+    oriented = np.maximum(anisotropy - NOISE_ANISOTROPY, 0) / (
         TEXTURE_ANISOTROPY - NOISE_ANISOTROPY
     )
-    # When little is left, it is as likely to be the error of this subtraction as noise.
-    left = np.interp(anatomy, [0, 0.45, 0.75, 1], [1, 0.55, 0.02, 0.002])
+    steep = np.clip(np.expm1(decay @ around(1)) / (TEXTURE_DECAY - 1), 0, 1)
+    return np.interp(steep * oriented, ANATOMY, KEPT)
+
+
+def separate(energy: np.ndarray, weight: np.ndarray, redundancy: float) -> Spectrum:
+    """The spectrum of the quiet coefficients, and the part of it that is noise.
+
+    The noise is best seen at the highest frequencies, and is extrapolated inwards from there along
+    each ray. It may be higher only where the spectrum has a plateau.
+
+    Parameters
+    ----------
+    energy, weight
+        The (patch, frequency) squared coefficients ÷ their patch's variance, and how far each is
+        free of anatomy.
+    redundancy
+        How many patches hold each pixel.
+    """
+    quiet = np.average(energy, 0, weight).astype(float)
+    quiet[0] = max(quiet[1], quiet[SIDE])  # a patch's mean says nothing of the noise
+    logs = np.log(quiet)
+    smoothed = logs @ around(POWER_REACH)
+    decay = logs @ around(POWER_REACH, LOWER) - smoothed
+    decay[RADIUS < LOWEST] = np.log(TEXTURE_DECAY)
+    kept = _noise_fractions(energy / quiet.astype("f4"), weight, decay, redundancy)
 
     # Inwards from the edge, we let the noise rise half as fast as a Gaussian filter would make it.
     edge = around(1.0, to_edge=True)
-    lift = np.maximum(rise * left, 0) @ edge * (1 - TO_EDGE**-2.0) / (1 - LOWER**2) / 2
-    from_edge = np.exp(smooth @ around(0.5, to_edge=True) + lift) * (left @ edge)
+    rise = np.maximum(decay * kept, 0) @ edge * (1 - TO_EDGE**-2.0) / (1 - LOWER**2) / 2
+    from_edge = np.exp(smoothed @ around(RAY_REACH, to_edge=True) + rise) * (kept @ edge)
     # A plateau is noise, and so is whatever lies below it on the same ray.
-    plateaus = np.exp(smooth) * left * np.interp(rise, np.log(PLATEAU), [1, 0])
-    rays = [plateaus @ around(0.5, t, to_edge=True) for t in np.linspace(0.15, 1, 2 * SIDE)]
-    most = np.maximum(np.minimum(from_edge, quiet * left), np.max(rays, axis=0))
-    noise = np.minimum(quiet, 1.1 * most).reshape(SIDE, SIDE)
-    noise = np.minimum(noise, 1.5 * ndimage.median_filter(noise, 3, mode="nearest"))  # no gratings
+    plateaus = np.exp(smoothed) * kept * np.interp(decay, np.log(PLATEAU), [1, 0])
+    on_ray = np.max([plateaus @ around(RAY_REACH, t, to_edge=True) for t in ALONG_A_RAY], axis=0)
+    limit = np.maximum(np.minimum(from_edge, quiet * kept), on_ray)
+    noise = np.minimum(quiet, SCATTER * limit).reshape(SIDE, SIDE)
+    noise = np.minimum(noise, SPIKE * ndimage.median_filter(noise, 3, mode="nearest"))
     noise = np.maximum(noise.ravel(), 1e-9 * quiet.max())
-    decay = np.exp(rise @ ring(across=False))
-    is_cut_off = decay[RADIUS >= 3].max() > FILTER_DECAY
-    has_plateau = decay[(RADIUS >= 3) & (RADIUS <= 5)].min() < np.mean(PLATEAU)
+
+    by_radius = np.exp(decay @ ring(across=False))
+    is_cut_off = by_radius[MIDDLE[0] <= RADIUS].max() > FILTER_DECAY
+    has_plateau = by_radius[RADIUS.clip(*MIDDLE) == RADIUS].min() < np.mean(PLATEAU)
     return Spectrum(quiet, noise, is_cut_off, has_plateau)
 
 
@@ -120,10 +160,11 @@ def correlation_of(variances: np.ndarray) -> Correlation:
     """
     size = len(variances)
     lags = np.arange(1 - 3 * size, 3 * size)
-    frequencies = (np.arange(4 * size) + 0.5) / (8 * size)
-    waves = np.cos(2 * np.pi * np.outer(lags, frequencies)) / len(frequencies)
+    count = FINER * size
+    frequencies = (np.arange(count) + 0.5) / (2 * count)
+    waves = np.cos(2 * np.pi * np.outer(lags, frequencies)) / count
     leak = dct.overlaps(size, lags) @ waves
-    power = np.ones((len(frequencies),) * 2)
+    power = np.ones((count, count))
     for _ in range(RICHARDSON_LUCY_STEPS):
         power *= leak.T @ (variances / (leak @ power @ leak.T)) @ leak
         power /= np.outer(*[leak.sum(axis=0)] * 2)

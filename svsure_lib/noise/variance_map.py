@@ -23,6 +23,9 @@ ANATOMY_MARGIN = 12.0  # times (1 − noise_only)²: the log of what anatomy may
 GENEROUS = 2.5  # times the variance of a magnitude's air, which is a little more than its σ²
 LEAST_DOF = 8  # the correction of a log for fewer would be unreliable
 LARGEST_MISFIT = 8.0  # nats, so that no one cell decides between two distributions
+LARGEST_SQUARE = 10  # of a step ÷ its standard error, so that no one place makes steps the rule
+LEAST_WEIGHT = 0.01  # of a cell that lies below the map, in judging whether those above are noise
+LEAST_EVIDENCE = 1e-4  # of a cell that looks like anatomy, so that every average has some weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +50,6 @@ class LocalVariances:
         How many cells are worth one that is independent. They may overlap, or share noise.
     may_follow_brightness
         Whether ``variance`` is so clear of anatomy that its rise with the level is the noise's.
-    most_excess
-        The largest factor by which signal may have raised ``variance`` in the tissue.
     """
 
     level: np.ndarray
@@ -61,12 +62,11 @@ class LocalVariances:
     skewness: Any = None
     is_flat: Any = False
     may_follow_brightness: bool = True
-    most_excess: float = 2.0
 
     @property
     def evidence(self) -> np.ndarray:
         """The degrees of freedom of each variance as a measurement, and not only as a bound."""
-        return self.dof * (self.noise_only**3 + 1e-4)
+        return self.dof * (self.noise_only**3 + LEAST_EVIDENCE)
 
     def scales(self, law: Law, guess: np.ndarray) -> np.ndarray:
         """The map that each variance alone would give, if the true one is near the ``guess``."""
@@ -119,7 +119,14 @@ def fit_map(
     So uniform noise gets a uniform map. Any cell can lower the map, but only cells that look like
     noise can raise it.
 
-    ``guess`` is a rough map. Only a magnitude needs it, to tell its air from its tissue.
+    Parameters
+    ----------
+    cells, law
+        The local variances, and how the noise is taken to depend on their brightness.
+    guess
+        A rough map. Only a magnitude needs it, to tell its air from its tissue.
+    widths
+        From coarse to fine. One correction for the whole stack, and one for each slice, come first.
     """
     dof, evidence = (each.sum(axis=0, keepdims=True) for each in (cells.dof, cells.evidence))
     logs = np.log(np.average(cells.scales(law, guess), 0, cells.dof + 1e-6, keepdims=True))
@@ -133,18 +140,19 @@ def fit_map(
         count = cells.count(*window)
         for _ in range(2):  # once would flatten the peaks
             left = np.clip(logs - fitted, -LONGEST_STEP, LONGEST_STEP)
-            higher = dof * np.clip(left, 0.01, 1)
+            higher = dof * np.clip(left, LEAST_WEIGHT, 1)
             sums = np.vstack(
                 [dof * left, evidence * left, higher * cells.noise_only, higher], dtype="f4"
             )
             sums = cells.pool(sums, *window)
+            # All the cells bound the step from above, and those of noise alone from below.
             most, least = sums[:2] / totals
             least -= ANATOMY_MARGIN * (1 - sums[2] / sums[3]) ** 2
             step = np.minimum(np.maximum(least, 0), most)
             squares = step**2 * np.where(step > 0, totals[1], totals[0]) * count
             squares = squares / (2 * cells.redundancy) + 1e-12
             # A step counts if it is significant by itself, or as far as such steps are the rule.
-            typical = np.sum(np.minimum(squares, 10) * dof) / dof.sum()
+            typical = np.sum(np.minimum(squares, LARGEST_SQUARE) * dof) / dof.sum()
             kept = np.maximum(1 - np.minimum(SIGNIFICANT**2 / squares, 1 / typical), 0)
             fitted = fitted + step * kept
             freedom += np.sum((dof > 0) * kept) / count

@@ -5,13 +5,10 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from svsure_lib._base.background import local_mean
 from svsure_lib._base.dct import plane_axes
 from svsure_lib.noise import bounds
 from svsure_lib.noise.model import Noise
-from svsure_lib.noise.patch_fit import LEAST_UNCERTAINTY
-from svsure_lib.risk.estimate import BEYOND_DOUBT, Risk, warn_if_impossible
-from svsure_lib.risk.scoring import inner
+from svsure_lib.risk.estimate import Risk, warn_if_impossible
 
 from .result import Denoised
 from .tiles import Blended
@@ -19,28 +16,9 @@ from .tiles import Blended
 MAP_ERROR = 0.35  # the relative standard error of the mean of std², on the validation set
 UNSEEN = 0.6  # × the square of σ²'s uncertainty: noise that was taken for anatomy, and so is left
 MOST_IN_PEAKS = 0.05  # of the removed energy. Harmless results hold next to none there.
+DARKEST = 0.05  # the quantile that stands for the darkest pixels
 AIR, LEAST_SUBJECT = 2.0, 0.05  # air is within 2σ of the darkest, unless that leaves under 5%
 STRENGTHS = np.arange(1, 8) / 5  # at which the risk curve is drawn
-SUBJECT_WIDTH = 16  # pixels. What is smoother than this is shading, which a texture can have too.
-# The variance of the mean of a block of this side ÷ that under white noise. At the upper limit of a
-# good estimate, it is about 7 for zero-filled or apodised noise.
-BLOCK_SIDE, SMOOTH = 4, 8.0
-
-
-def leaves_no_subject(values: np.ndarray, model: Noise, space: np.ndarray) -> bool:
-    """Whether an estimated noise may be a texture, which is all that the image shows.
-
-    Smooth noise and an even texture can have the same statistics, but an image is taken to show
-    something. So the estimate is not believed if, at three standard errors above it, the noise
-    would be smooth and would account for all of the image's variance.
-    """
-    margin = np.exp(BEYOND_DOUBT * np.clip(model.uncertainty, LEAST_UNCERTAINTY, 1))
-    plane = np.isin(range(values.ndim), plane_axes(values.shape * space))
-    if model.rician or margin * model.correlation.dct_variances(BLOCK_SIDE**plane).flat[0] < SMOOTH:
-        return False
-    noisy = model.sigma > 0
-    detail = values - local_mean(values, noisy, SUBJECT_WIDTH * plane)
-    return bool(np.var(detail[noisy].real / model.sigma[noisy]) < margin)
 
 
 def _holds_a_pattern(removed: np.ndarray, sigma: np.ndarray) -> bool:
@@ -54,7 +32,7 @@ def subject_of(image: np.ndarray, sigma: np.ndarray, is_sequence: bool) -> np.nd
     """The noisy pixels of a denoised image that stand above its darkest, at least at some time."""
     noisy = sigma > 0
     brightness = np.abs(image) if np.iscomplexobj(image) else image
-    darkest = np.quantile(brightness[noisy], 0.05, overwrite_input=True)
+    darkest = np.quantile(brightness[noisy], DARKEST, overwrite_input=True)
     above = noisy & (brightness > AIR * sigma + darkest)
     bright = noisy & np.any(above, axis=(0,) * is_sequence)
     return bright if bright.sum() >= LEAST_SUBJECT * noisy.sum() else noisy
@@ -84,7 +62,7 @@ def assessed(
     unit = best.risk.input_mse
     removed = np.subtract(values, best.image, np.zeros_like(values), where=noisy)
     sure = best.risk.scaled(unit**-0.5)
-    energy = inner(removed, removed) / noisy.sum() / unit
+    energy = np.vdot(removed, removed).real / noisy.sum() / unit
     if not is_stated and (sure.shows_harm or _holds_a_pattern(removed, model.sigma)):
         shown = best.noise_variance * min(energy, 1)  # most of what was removed was the noise
         best = Blended(values, shown, shown, best.risk, 0 * best.weights)

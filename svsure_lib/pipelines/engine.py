@@ -16,10 +16,11 @@ from svsure_lib._base.threads import one_blas_thread
 from svsure_lib.noise.completing import completed
 from svsure_lib.noise.model import Noise, NoiseLike
 from svsure_lib.noise.stacks import Estimator
+from svsure_lib.noise.subject import may_be_the_subject
 from svsure_lib.risk.black_box import Denoiser, guarded
 
 from . import unbiasing
-from .assessing import assessed, leaves_no_subject
+from .assessing import assessed
 from .layout import Layout
 from .result import Denoised, unchanged
 from .tiles import Own, Planner, blend_tiles
@@ -105,7 +106,7 @@ def _denoised(
     if not (count := np.count_nonzero(model.sigma)):
         return unchanged(values, model)
     space = 1 * (np.arange(values.ndim) >= method.is_sequence)
-    if not given and leaves_no_subject(values, model, space):
+    if not given and may_be_the_subject(model, values, space):
         return unchanged(values, Noise.unmeasured(np.zeros(values.shape)))
     best = blend_tiles(method.plan, values, model, space, method.tile_shape, own)
     result = assessed(best, values, model, bool(given and given.is_stated), method.is_sequence)
@@ -137,15 +138,15 @@ def run(
         result = _denoised(method, values, wanted, given, unbias or magnitude, own)
     del values
     (result,) = unbiasing.unbiased([result], unbias)
-    result = replace(result, noise=result.noise.scaled(unit), std=result.std * unit)
-    image, sigma, std = map(layout.outwards, (result.image, result.noise.sigma, result.std))
+    found = result.noise.scaled(unit)
+    image, sigma, std = map(layout.outwards, (result.image, found.sigma, result.std * unit))
     image *= unit
     np.copyto(image, outside, where=sigma == 0)
-    correlation = result.noise.correlation and layout.correlation_outwards(result.noise.correlation)
+    correlation = found.correlation and layout.correlation_outwards(found.correlation)
     return replace(
         result,
         image=with_labels(image, layout.like),
         risk=result.risk.scaled(unit),
-        noise=replace(result.noise, sigma=with_labels(sigma, layout.like), correlation=correlation),
+        noise=replace(found, sigma=with_labels(sigma, layout.like), correlation=correlation),
         std=with_labels(std, layout.like),
     )

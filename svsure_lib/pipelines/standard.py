@@ -78,7 +78,7 @@ class Standard:
         if self.is_noisy.all():
             return image
         nearby = background.local_mean(image, self.is_noisy, self.space)[self._nearest_noisy]
-        return np.where(self.is_noisy, image, nearby.astype(image.dtype))
+        return np.where(self.is_noisy, image, nearby)
 
     @cached_property
     def extended_noise(self) -> Covariance:

@@ -14,6 +14,7 @@ from .gaussian import Law
 SIGNALS = np.concatenate([np.linspace(0, 8, 400, endpoint=False), np.geomspace(8, 1e3, 400)])
 MOST_COILS = 48
 AIR, TISSUE = 1.2, 2.0  # times the floor: up to the first a pixel is air, and from the second not
+CATCH_UP = 2.5  # the slope with which a level that was taken for air rejoins its own value
 
 
 def expected_magnitude(signal: np.ndarray | float, coils: np.ndarray | float) -> np.ndarray:
@@ -86,7 +87,10 @@ class Magnitude(Law):
     def variance(self, level: np.ndarray, scale: np.ndarray | float) -> np.ndarray:
         # A faint signal under a smaller σ looks just like air, so near the floor we say air.
         above = _in_sigmas(level, np.sqrt(scale)) / self.floor
-        return scale * self.spread(self.floor * np.minimum(above, 2.5 * above - 1.8), 1.0) ** 2
+        return (
+            scale
+            * self.spread(self.floor * np.minimum(above, CATCH_UP * (above - AIR) + AIR), 1.0) ** 2
+        )
 
     def sigma(self, level: np.ndarray, scale: np.ndarray) -> np.ndarray:
         return np.sqrt(scale)
