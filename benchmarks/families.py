@@ -158,6 +158,33 @@ def dim_background(rng: np.random.Generator) -> Pair:
     ), truth
 
 
+def diffuse_background(rng: np.random.Generator) -> Pair:
+    """Cells that are not much brighter than the fluorescence around them, on a camera with a gain."""
+    between = draws(rng)[0]
+    gain = between(1.5, 4)
+    truth = between(10, 200) * (1 + between(0.5, 8) * cells(rng, int(between(4, 30))))
+    read = between(0.5, 3) * rng.standard_normal(truth.shape)
+    return np.round(gain * (rng.poisson(truth) + read)), gain * truth
+
+
+def tomogram(rng: np.random.Generator) -> Pair:
+    """Filtered back-projection of X-ray counts, whose noise is streaked in the air."""
+    between, one_of = draws(rng)
+    rows, columns = np.indices((160, 160)) / 80 - 1
+    body = np.hypot(rows / rng.uniform(0.6, 0.9), columns / 0.9) < 1
+    attenuation = between(0.03, 0.05) * ndimage.gaussian_filter(
+        body * (1 + cells(rng, 12, 160) / 4), 1
+    )
+    angles = np.arange(240) * 0.75
+    lines = transform.radon(attenuation, angles, circle=True)
+    photons, window = between(5e3, 1e5), one_of("shepp-logan", "cosine", "hann")
+    measured = -np.log(rng.poisson(photons * np.exp(-lines)).clip(1) / photons)
+    noisy, truth = (
+        transform.iradon(each, angles, filter_name=window) for each in (measured, lines)
+    )
+    return noisy, truth
+
+
 def bright_pixels(rng: np.random.Generator) -> Pair:
     """Single pixels that are far brighter than the picture, and are no noise."""
     between = draws(rng)[0]
@@ -236,8 +263,20 @@ def fractal(rng: np.random.Generator) -> Pair:
     return _detected(np.fft.ifft2(spectrum).real, rng)
 
 
+def mammogram(rng: np.random.Generator) -> Pair:
+    """X-ray counts behind a fractal tissue, which the detector blurs together with their noise."""
+    between = draws(rng)[0]
+    frequency = np.hypot(*np.ix_(*[np.fft.fftfreq(192)] * 2)) + 0.005
+    tissue = np.fft.ifft2(np.fft.fft2(rng.standard_normal(frequency.shape)) / frequency**1.5).real
+    counts, blur = between(500, 20000) * np.exp(-0.15 * tissue / tissue.std()), between(0.5, 0.8)
+    noisy, truth = (
+        ndimage.gaussian_filter(1.0 * each, blur) for each in (rng.poisson(counts), counts)
+    )
+    return noisy, truth
+
+
 # One image cannot always tell these from noise, so they show the harm that remains.
-LOOK_ALIKES = [filtered_texture, sharp_spots, fractal]
+LOOK_ALIKES = [filtered_texture, sharp_spots, fractal, mammogram]
 FAMILIES: list[Callable[[np.random.Generator], Pair]] = [
     chessboard,
     grating,
@@ -252,6 +291,8 @@ FAMILIES: list[Callable[[np.random.Generator], Pair]] = [
     scmos,
     ultrasound,
     dim_background,
+    diffuse_background,
+    tomogram,
     bright_pixels,
     exported,
     puncta,

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 WINDOW = 4.5  # pixels over which the movement is taken to be uniform
+RIDGE = 0.01  # of the mean squared gradient, so that flat areas stay put
 
 
 def warp(frames: np.ndarray, shifts: np.ndarray, order: int = 3) -> np.ndarray:
@@ -32,7 +33,7 @@ def track(frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         a = pool(down * down)
         b = pool(down * across)
         c = pool(across * across)
-        a, c = (term + 0.01 * (a + c).mean() + 1e-6 for term in (a, c))  # flat areas stay put
+        a, c = (term + RIDGE * (a + c).mean() + 1e-6 for term in (a, c))
         # The mismatch that each frame would have with no shift, so that the fit is of the total.
         mismatch = reference - still + down * shifts[:, 0] + across * shifts[:, 1]
         p = pool(down * mismatch)

@@ -10,10 +10,7 @@ from skimage import measure
 
 FINE_POINTS = 10_000  # in the lumen, enough for a layer at the wall that is thinner than a pixel
 ZOOMS = (3, 9)  # the range of the fine grid's points across a pixel
-SMOOTHING, MASK_SMOOTHING = (
-    0.8,
-    1.8,
-)  # pixels, to hide the pixels' corners in fractions and in a mask
+SMOOTHING, MASK_SMOOTHING = 0.8, 1.8  # pixels, to hide their corners in fractions and in a mask
 DIRECTIONS = 24  # of the Krylov space, which then holds the response at every frequency
 NEAREST_WALL = 1e-3  # of a step, so that the matrix stays finite
 

@@ -18,9 +18,7 @@ WEAK = 0.25  # of the outline's median slope
 FAINT = 0.3  # of the strongest closed edge: a fainter one within it is a pattern in the blood
 ABOVE_NOISE = 3.0  # the best path through pure noise has a median slope of under 2 deviations
 SHORT = 2.0  # pixels of radius, at which a path is so short that it needs twice that
-MAD_OF_HALVES = (
-    2 * 0.6745
-)  # the median gap between the means of two halves ÷ the noise of the whole
+MAD_OF_HALVES = 2 * 0.6745  # the median gap between two halves' means ÷ the noise of the whole
 NEARBY = 25  # pixels from the point, within which frames are compared
 SCALES = np.geomspace(0.7, 1 / 0.7, 11)  # areas from half to twice that of the first outline
 FINER = 0.2  # the fine search spans one step of the coarse one to each side

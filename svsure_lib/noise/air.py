@@ -11,9 +11,11 @@ from .laws import Magnitude
 from .laws.magnitude import MOST_COILS, expected_magnitude
 from .variance_map import FIRST_WIDTH, LocalVariances
 
-LEAST_AIR, LEAST_TISSUE = 0.1, 0.02  # fractions of the cells. A floor shows only beside tissue.
+LEAST_AIR, LEAST_TISSUE = (
+    0.1,
+    0.02,
+)  # fractions of the cells, below which they are too few to measure
 FLOOR_WIDTH = 1.25  # cells whose SNR is within this factor of the floor's are air
-TISSUE_CONTRAST = 1.2  # standard deviations above the floor
 OUTLIER = 2.5  # times the median, at which a cell's variance is clipped, since it may hold a ghost
 ONE_COIL = 0.1  # of the floor's SNR from Rayleigh's, which a second coil would raise by 43%
 FEWEST_COILS = 3.5  # of an array. A floor of two or three is likelier that of a projection.
@@ -29,7 +31,7 @@ _FLOOR_SNRS = _FLOORS / np.sqrt(2 * COILS - _FLOORS**2)
 
 
 def _air(cells: LocalVariances) -> np.ndarray | None:
-    """The flat cells with the lowest SNR, if there are enough of them and of brighter ones."""
+    """The flat cells with the lowest SNR, if there are enough of them."""
     seen = cells.dof > 0
     flat = seen & cells.is_flat & (np.minimum(cells.level, cells.pixel_variance) > 1e-15)
     if not flat.any():
@@ -39,8 +41,7 @@ def _air(cells: LocalVariances) -> np.ndarray | None:
     for _ in range(3):
         air = flat & (snr <= FLOOR_WIDTH * floor)
         floor = np.median(snr[air])
-    has_tissue = np.mean(snr[seen] > floor + TISSUE_CONTRAST) >= LEAST_TISSUE
-    return air if has_tissue and air[seen].mean() >= LEAST_AIR else None
+    return air if air[seen].mean() >= LEAST_AIR else None
 
 
 def _variance_levels_off(cells: LocalVariances, air: np.ndarray) -> bool:

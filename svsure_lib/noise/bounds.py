@@ -87,9 +87,8 @@ def _transform(stack: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     White noise keeps its variance.
     """
     window = np.outer(*(signal.windows.hann(n + 2)[1:-1] for n in stack.shape[-2:]))
-    stack = stack.reshape(-1, *window.shape)[:: 1 + stack.size // TRANSFORMED_VALUES] - np.nanmean(
-        stack
-    )
+    stack = stack.reshape(-1, *window.shape)[:: 1 + stack.size // TRANSFORMED_VALUES]
+    stack = stack - np.nan_to_num(stack).sum() / max(np.isfinite(stack).sum(), 1)
     energy = np.mean(np.isfinite(stack) * window**2) + 1e-30
     radius = np.hypot(*np.ix_(*map(fft.fftfreq, window.shape)))
     return fft.fft2(window * np.nan_to_num(stack), norm="ortho") / np.sqrt(energy), radius

@@ -201,7 +201,7 @@ class ResidualFit:
         return self if law == Gaussian() else replace(plain, law=law, scale=GENEROUS * self.scale)
 
     def _totals(self) -> np.ndarray:
-        """Each image's energy ÷ the model's, and its degrees of freedom, where it keeps its noise."""
+        """Each image's energy ÷ the model's, and its degrees of freedom, where noise is left."""
         least = np.minimum(LEAST_LEFT, self.left.mean(axis=0))
         totals = []
         for residual, left, variance in zip(

@@ -20,6 +20,7 @@ from .standard import Standard
 from .tiles import Plan
 
 FEWEST_FRAMES, MOST_FRAMES, SMALLEST_SIDE = 6, 2000, 4
+NUGGET = 1e-4  # of the kriging between denoised frames, which should all but pass through them
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,7 @@ class DenoisedCine(Denoised):
             self.times,
             period=self.period,
             length=length,
-            nugget=1e-4,
+            nugget=NUGGET,
             at=wanted,
         )
         outputs = (

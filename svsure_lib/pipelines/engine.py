@@ -26,6 +26,7 @@ from .result import Denoised, unchanged
 from .tiles import Own, Planner, blend_tiles
 
 WIDEST = 1e15  # the range, in units of σ, whose square single precision still holds
+SAMPLED_VALUES, TYPICAL = 2**16, 0.9  # this quantile of so many differences ignores a few markers
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,19 @@ class Method:
     tile_shape: tuple[float, float] = (np.inf, np.inf)
 
 
+def _check_range(values: np.ndarray, sigma: np.ndarray | None) -> None:
+    """Refuse values too far apart for a given σ, or else for their own typical differences."""
+    if values.size < 2:
+        return
+    steps = np.abs(np.diff(values[:: 1 + values.size // SAMPLED_VALUES]))
+    scale = np.quantile(steps, TYPICAL) if sigma is None else sigma.max()
+    if scale and np.abs(values - values[0]).max() > WIDEST * scale:
+        raise ValueError(
+            f"the values span over {WIDEST:g} times sigma: sigma is too small, or some pixels "
+            "hold a marker for missing data and should be NaN"
+        )
+
+
 def whole_noise(
     estimate: Estimator,
     is_sequence: bool,
@@ -60,17 +74,7 @@ def whole_noise(
 ) -> Noise:
     """The noise model, from the ``wanted`` pixels alone. σ is 0 where they hold no noise."""
     live = (background.live_in_sequence if is_sequence else background.live)(values, wanted)
-    if (seen := values[live]).size > 1:
-        sigma = (
-            given.sigma[live].max()
-            if given
-            else np.quantile(np.abs(np.diff(seen[:: 1 + seen.size // 2**16])), 0.9)
-        )
-        if sigma and np.abs(seen - seen[0]).max() > WIDEST * sigma:
-            raise ValueError(
-                f"the values span over {WIDEST:g} times sigma: sigma is too small, or some pixels "
-                "hold a marker for missing data and should be NaN"
-            )
+    _check_range(values[live], given and given.sigma[live])
     if given is None:
         return estimate(values, live, magnitude)
     return completed(given, values, live, lambda: estimate(values, live, magnitude))

@@ -95,26 +95,27 @@ def _error(results: Sequence[Denoised]) -> str:
 
 def figures(results: Sequence[Denoised]) -> dict[str, str]:
     """The headline figures, by their labels."""
-    if not changed(results):
+    if not (done := changed(results)):
         if caveat(results):
             return {"Verdict": "could not tell", "Unchanged": "nothing was safe to remove"}
         return {"Unchanged": "no noise was found, as in an empty or constant image"}
-    results = changed(results)
-    bias = (
-        "left in"
-        if any(result.noise.rician for result in results)
-        else "not removed (no noise floor was seen)"
-    )
-    measured = [result for result in results if result.noise.is_measured]
-    if 2 * len(measured) < len(results):  # a few cannot speak for the rest
-        measured = []
+    measured = [result for result in done if result.noise.is_measured]
+    is_measured = 2 * len(measured) >= len(done)  # a few cannot speak for the rest
+    of_noise = {
+        "Noise σ": _sigma,
+        "Distribution of the noise": _law,
+        "Correlation of neighbours": _correlation,
+    }
+    bias = "not removed (no noise floor was seen)"
+    if any(result.noise.rician for result in done):
+        bias = "removed" if any(result.unbiased for result in done) else "left in"
     return {
-        "Verdict": verdict(*_error_left(results)),
-        ERROR_LEFT: _error(results),
-        "Noise σ": _sigma(measured) if measured else "not measured",
-        "Distribution of the noise": _law(measured) if measured else "not measured",
-        "Correlation of neighbours": _correlation(measured) if measured else "not measured",
-        "Rician bias": "removed" if any(result.unbiased for result in results) else bias,
+        "Verdict": verdict(*_error_left(done)),
+        ERROR_LEFT: _error(done),
+        **{
+            label: of(measured) if is_measured else "not measured" for label, of in of_noise.items()
+        },
+        "Rician bias": bias,
     }
 
 

@@ -44,7 +44,7 @@ def draw(add, truth=B):
 
 @pytest.mark.parametrize("coils", [1, 4, 8, 32])
 def test_finds_the_number_of_coils_and_their_sigma(coils):
-    noise = sv.estimate_noise(draw(cases.coils(55, coils)))
+    noise = sv.estimate_noise(draw(cases.coils(55, coils)), magnitude=coils > 8 or None)
     assert noise.law.coils == pytest.approx(coils, rel=0.1)
     assert rms(noise.sigma) == pytest.approx(55, rel=0.06)
 

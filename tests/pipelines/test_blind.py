@@ -44,9 +44,10 @@ PLAIN = [
     families.scmos,
     families.ultrasound,
     families.dim_background,
+    families.diffuse_background,
     on_the_brain("counts", lambda between, _: cases.photons(between(0.3, 30))),
     on_the_brain("confocal", lambda between, _: cases.confocal(between(2, 10))),
-    on_the_brain("coils", lambda between, one_of: cases.coils(between(40, 90), one_of(8, 32))),
+    on_the_brain("coils", lambda between, one_of: cases.coils(between(30, 60), one_of(4, 8))),
     on_the_brain("zero_filled", lambda between, _: cases.coils(between(60, 150), 1, "zero-filled")),
     on_the_brain(
         "enlarged", lambda between, one_of: cases.enlarged(between(40, 90), one_of(2, 4)), 24
@@ -59,10 +60,10 @@ ALL = list(dict.fromkeys(PLAIN + families.FAMILIES))
 
 
 @cache
-def outcomes(family):
+def outcomes(family, seeds=SEEDS):
     """For each member: the true error, the stated one and its standard error, ÷ the input's."""
     rows = []
-    for case in families.members(family, SEEDS):
+    for case in families.members(family, seeds):
         result = sv.denoise(case.noisy)
         errors = case.error(result.image), result.risk.mse, result.risk.stderr
         rows.append(np.divide(errors, case.error(case.noisy)))
@@ -97,26 +98,36 @@ def test_hidden_noise_is_called_unknown_and_no_harm_is_done(add, truth):
     assert "repeat" in result.risk.caveat and result.verdict == "could not tell"
 
 
-def test_spots_as_sharp_as_a_pixel_are_not_taken_for_photons():
-    for case in families.members(families.sharp_spots, range(12)):
-        assert case.error(sv.denoise(case.noisy).image) < NO_HARM * case.error(case.noisy)
+@pytest.mark.parametrize(
+    ("family", "seeds", "median"),
+    [
+        (families.sharp_spots, 12, NO_HARM),
+        (families.bright_pixels, 16, 0.5),
+        (families.exported, 12, 0.35),
+        (families.filtered_texture, 12, NO_HARM),
+        (families.mammogram, 6, NO_HARM),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_what_resembles_noise_or_hides_it_is_not_harmed(family, seeds, median):
+    left = outcomes(family, range(seeds))[:, 0]
+    assert np.median(left) < median and left.max() < NO_HARM
 
 
-def test_bright_pixels_are_kept_however_many_there_are():
-    members = families.members(families.bright_pixels, range(16))
-    left = [case.error(sv.denoise(case.noisy).image) / case.error(case.noisy) for case in members]
-    assert np.median(left) < 0.5 and max(left) < NO_HARM
-
-
-def test_a_dim_background_is_seldom_taken_for_the_air_of_a_magnitude():
-    members = families.members(families.dim_background, range(60))
+@pytest.mark.parametrize("family", [families.dim_background, families.diffuse_background])
+def test_a_background_of_photons_is_seldom_taken_for_the_air_of_a_magnitude(family):
+    members = families.members(family, range(60))
     assert sum(sv.estimate_noise(case.noisy).rician for case in members) <= 1
 
 
-def test_clipping_and_a_gamma_do_not_hide_the_noise():
-    members = families.members(families.exported, range(12))
-    left = [case.error(sv.denoise(case.noisy).image) / case.error(case.noisy) for case in members]
-    assert np.median(left) < 0.35 and max(left) < NO_HARM
+@pytest.mark.parametrize("seed", range(4))
+def test_noise_is_found_in_a_subject_whose_background_holds_only_a_smooth_glow(seed):
+    glow = ndimage.gaussian_filter(white(B.shape, seed + 10), 3)
+    truth = B + glow
+    noisy = truth + (40 + 20 * seed) * white(B.shape, seed) * (B > 0)
+    result = sv.denoise(noisy)
+    assert result.verdict == "helped"
+    assert mse(result.image, truth) < 0.6 * mse(noisy, truth)
 
 
 @pytest.mark.parametrize("zoom", [2, 3])
@@ -167,9 +178,11 @@ def test_the_light_is_kept_unless_there_is_a_bias(add, truth):
     )
 
 
-@pytest.mark.parametrize("coils", [8, 32])
-def test_the_bias_of_several_coils_is_removed(coils):
-    result = run(cases.coils(55, coils))[0]
+@pytest.mark.parametrize(("coils", "magnitude"), [(8, None), (8, True), (32, True)])
+@pytest.mark.parametrize("sigma", [40, 55])
+def test_the_bias_of_several_coils_is_removed(coils, magnitude, sigma):
+    """With many coils the tissue is too near the floor to tell it from photons, unless told."""
+    result = run(cases.coils(sigma, coils), magnitude=magnitude)[0]
     assert result.unbiased
     assert result.image[TISSUE].mean() == pytest.approx(B[TISSUE].mean(), rel=0.01)
 
@@ -217,6 +230,18 @@ def test_slices_whose_anatomy_hides_the_noise(volume):
     for index in range(repeats.shape[-1]):
         case = cases.repeated("", repeats[..., index])
         assert case.error(sv.denoise(case.noisy).image) < 1.02 * case.error(case.noisy)
+
+
+@pytest.mark.usefixtures("scans")
+@pytest.mark.parametrize("volume", [2, 8])
+@pytest.mark.parametrize("level", [0.2, 0.35, 0.5])
+def test_a_small_brain_within_a_mask_is_not_taken_for_noise(volume, level):
+    repeats = scans.stored("asl_repeats", "repeats")[:, volume]
+    for each in repeats, *np.moveaxis(repeats, -1, 0):
+        smoothed = ndimage.gaussian_filter(each[0], 2, axes=(0, 1))
+        case = cases.repeated("", each, smoothed > level * np.quantile(smoothed, 0.95))
+        result = sv.denoise(case.noisy, mask=case.mask)
+        assert case.error(result.image) < NO_HARM * case.error(case.noisy)
 
 
 @pytest.mark.usefixtures("scans")

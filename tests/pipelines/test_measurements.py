@@ -88,3 +88,15 @@ def test_rare_photons_on_a_black_field_are_denoised(denoise, frames, photons):
     truth = np.tile(photons * sv.phantoms.brain()[::2, ::2] / 750, (frames, 1, 1))
     counts = np.random.default_rng(frames).poisson(truth)
     assert np.mean((denoise(counts).image - truth) ** 2) < 0.5 * np.mean((counts - truth) ** 2)
+
+
+@pytest.mark.parametrize("denoise", [sv.denoise_series, sv.denoise_cine])
+@pytest.mark.parametrize("photons", [0.2, 0.5, 1])
+def test_a_photomultiplier_that_seldom_catches_a_photon(denoise, photons):
+    """Most pixels hold only the faint read noise, which must not pass for all of the noise."""
+    rng = np.random.default_rng(0)
+    truth = np.tile(photons * (1 + sv.phantoms.brain()[::2, ::2] / 400), (16, 1, 1))
+    noisy = rng.gamma(2 * rng.poisson(truth), 0.5) + 0.1 * rng.standard_normal(truth.shape)
+    for sigma in None, np.sqrt(1.5 * truth + 0.01):
+        result = denoise(noisy, sigma).image
+        assert np.mean((result - truth) ** 2) < 0.3 * np.mean((noisy - truth) ** 2)
