@@ -159,7 +159,7 @@ def dim_background(rng: np.random.Generator) -> Pair:
 
 
 def diffuse_background(rng: np.random.Generator) -> Pair:
-    """Cells that are not much brighter than the fluorescence around them, on a camera with a gain."""
+    """Cells that are little brighter than the fluorescence around them, on a camera with a gain."""
     between = draws(rng)[0]
     gain = between(1.5, 4)
     truth = between(10, 200) * (1 + between(0.5, 8) * cells(rng, int(between(4, 30))))

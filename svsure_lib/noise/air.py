@@ -11,19 +11,22 @@ from .laws import Magnitude
 from .laws.magnitude import MOST_COILS, expected_magnitude
 from .variance_map import FIRST_WIDTH, LocalVariances
 
-LEAST_AIR, LEAST_TISSUE = (
-    0.1,
-    0.02,
-)  # fractions of the cells, below which they are too few to measure
+LEAST_AIR, LEAST_TISSUE = 0.1, 0.02  # fractions of the cells: fewer are too few to measure
 FLOOR_WIDTH = 1.25  # cells whose SNR is within this factor of the floor's are air
+TISSUE_CONTRAST = 1.2  # standard deviations above the floor. Speckle has one SNR everywhere.
 OUTLIER = 2.5  # times the median, at which a cell's variance is clipped, since it may hold a ghost
 ONE_COIL = 0.1  # of the floor's SNR from Rayleigh's, which a second coil would raise by 43%
 FEWEST_COILS = 3.5  # of an array. A floor of two or three is likelier that of a projection.
-LEAST_SKEW, MOST_SKEW = 0.6, 2.0  # × the SNR. Smoothing lowers it, and ghosts raise it.
+# Times the SNR. Smoothing lowers it, and ghosts raise it; but so does a photomultiplier.
+LEAST_SKEW, USUAL_SKEW, MOST_SKEW = 0.6, 1.1, 2.0
 AIR_PIXELS = 2000  # with fewer, flat tissue passes for a floor by chance
-# From this many times the floor, a magnitude's Fano factor is under 0.63 of the air's. Anatomy and
-# a g-factor can raise it, but photons keep it at 1.
-BRIGHT, MOST_FANO = 3.0, 0.8
+RAYLEIGH = 0.04  # within this fraction of Rayleigh's SNR, photons would be a coincidence
+# A contrast, and the most Fano ratio beyond it. A magnitude's variance can only about double, so
+# its ratio is under 0.8 beyond 3, and never over 1.2. That of photons is 1, and that of speckle is
+# the contrast itself. A sequence is allowed more, since some signal stays in its residual.
+AGAINST_PHOTONS = (3.0, 0.8)
+AGAINST_SPECKLE = {False: (1.8, 1.2), True: (1.5, 1.35)}
+DOUBT = 0.5  # ÷ the degrees of freedom, by which it is raised: edges alone have about one
 NEARBY = 30.0  # pixels, within which tissue is compared with air
 COILS = np.geomspace(1, MOST_COILS, 100)
 _FLOORS = expected_magnitude(0, COILS)
@@ -31,7 +34,7 @@ _FLOOR_SNRS = _FLOORS / np.sqrt(2 * COILS - _FLOORS**2)
 
 
 def _air(cells: LocalVariances) -> np.ndarray | None:
-    """The flat cells with the lowest SNR, if there are enough of them."""
+    """The flat cells with the lowest SNR, if there are enough of them and of others."""
     seen = cells.dof > 0
     flat = seen & cells.is_flat & (np.minimum(cells.level, cells.pixel_variance) > 1e-15)
     if not flat.any():
@@ -41,28 +44,31 @@ def _air(cells: LocalVariances) -> np.ndarray | None:
     for _ in range(3):
         air = flat & (snr <= FLOOR_WIDTH * floor)
         floor = np.median(snr[air])
-    return air if air[seen].mean() >= LEAST_AIR else None
+    has_tissue = np.mean(snr[seen] > floor + TISSUE_CONTRAST) >= LEAST_TISSUE
+    return air if has_tissue and air[seen].mean() >= LEAST_AIR else None
 
 
-def _variance_levels_off(cells: LocalVariances, air: np.ndarray) -> bool:
-    """Whether bright tissue has a lower Fano factor, variance ÷ mean, than the air near it.
+def _fano_ratio(cells: LocalVariances, air: np.ndarray, contrast: float) -> float:
+    """An upper limit of the Fano factor, variance ÷ mean, of tissue ÷ that of the air near it.
 
-    A magnitude's variance can only double from air to tissue, and that of photons grows with
-    their number. Without bright tissue, the two cannot be told apart.
+    Tissue is whatever exceeds that air by a factor of ``contrast``. Without any, it is infinite.
     """
     nearness = cells.pool(1.0 * air, NEARBY)
     level, variance = (
         each * nearness / cells.pool(air * each, NEARBY) for each in (cells.level, cells.variance)
     )
-    weight = cells.dof * nearness * (level > BRIGHT)
-    is_enough = np.count_nonzero(weight) >= LEAST_TISSUE * np.count_nonzero(cells.dof)
-    return bool(is_enough and np.vdot(weight, variance) < MOST_FANO * np.vdot(weight, level))
+    dof = cells.dof * (level > contrast)
+    if np.count_nonzero(dof) < LEAST_TISSUE * np.count_nonzero(cells.dof):
+        return np.inf
+    ratio = np.vdot(dof * nearness, variance) / np.vdot(dof * nearness, level)
+    return float(ratio * (1 + DOUBT * cells.redundancy / dof.sum()))
 
 
-def magnitude_of(cells: LocalVariances, is_known: bool) -> Magnitude | None:
+def magnitude_of(cells: LocalVariances, is_known: bool, is_counted: bool) -> Magnitude | None:
     """The distribution whose floor the background is, or ``None`` if it is no floor.
 
-    If the image ``is_known`` to be a magnitude, the background need only be shaped like one.
+    If the image ``is_known`` to be a magnitude, the background need only be shaped like one. If
+    it ``is_counted``, its values are whole numbers of photons, whatever their SNR.
     """
     if (air := _air(cells)) is None:
         return None
@@ -80,5 +86,11 @@ def magnitude_of(cells: LocalVariances, is_known: bool) -> Magnitude | None:
     is_shown = len(skews) * cells.stride**2 > AIR_PIXELS and skew > error
     if is_known:
         return Magnitude(coils) if is_shown or coils == 1 else None
-    is_usual = is_shown and not 1 < coils < FEWEST_COILS
-    return Magnitude(coils) if is_usual and _variance_levels_off(cells, air) else None
+    if not is_shown or 1 < coils < FEWEST_COILS:
+        return None
+    is_rayleigh = abs(from_rayleigh) < RAYLEIGH and skew < USUAL_SKEW + error and not is_counted
+    is_sequence = len(cells.level) > 1
+    contrast, most = AGAINST_PHOTONS
+    if is_rayleigh and (is_sequence or _fano_ratio(cells, air, contrast) == np.inf):
+        contrast, most = AGAINST_SPECKLE[is_sequence]
+    return Magnitude(coils) if _fano_ratio(cells, air, contrast) < most else None

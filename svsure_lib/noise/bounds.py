@@ -24,10 +24,11 @@ BANDS = (0.12, 0.35, 1.0)  # the edges of two bands, in cycles a pixel
 FEWEST_VALUES, SAMPLED_VALUES = 12, 2**13  # of a filter: to say anything, and to say enough
 TRANSFORMED_VALUES = 2**18  # enough for a spectrum, so further slices are passed over
 REPEATS, MOST_LEVELS = 4, 256  # with rarer or more values, few neighbours are equal by chance
-FIRST_QUANTILE, CLIP = 0.1, 2.0  # where σ-clipping starts, and how many σ it keeps
+FIRST_QUANTILE, CLIP = 0.3, 2.0  # where σ-clipping starts, above most ties; and how many σ it keeps
 ROUNDS = 5  # of clipping, by which it has settled
 CLIPPED_RMS = 0.88  # of a unit Gaussian that is clipped there
 FAINTEST_GAIN = 0.1  # of a filter for the model's noise, below which the model is not precise
+FEW_STEPS = 1.5  # of rounding. A smaller σ is that of a count or two, which is far from Gaussian.
 AGREEMENT = 1.25  # between the σ of two filters, for the noise to count as white
 NEGLIGIBLE = 0.01  # of a bound that may be all anatomy: next to nothing is then removed
 FLOOR = 0.25  # of the local mean power, to which an empty band is raised
@@ -117,7 +118,7 @@ def allowed(stack: np.ndarray, noise: Covariance) -> float:
     spite of noise: for want of photons, by saturation, or by rounding.
     """
     live = np.isfinite(stack)
-    is_strong = noise.sigma > np.maximum(rms(noise.sigma[live]) / 2, _steps(stack))
+    is_strong = noise.sigma > np.maximum(rms(noise.sigma[live]) / 2, FEW_STEPS * _steps(stack))
     is_lit = stack - np.nanmin(stack) > noise.sigma / 2
     is_grey = is_lit & (stack < np.nanmax(stack))  # a mask has no such pixel
     tested = noise.scaled(is_strong & (is_grey if is_grey.any() else is_lit))

@@ -34,7 +34,7 @@ QUIET = 0.25  # the quantile of a σ map that stands for its background
 SAFE = 0.5  # of a σ that failed its test. Harm starts at 1.4 times the true one.
 REFUTED = 0.55  # the σ that small filters allow ÷ the model's, below which the model is wrong
 DOUBTFUL = 0.4  # the uncertainty of photon noise, from which it may be anatomy's
-BRIGHT = 0.4  # of the highest σ of photon noise: where a dark field's cells are measured
+BRIGHT = 0.4  # of the highest σ of photon noise: where bright cells are measured
 MISSED = 1.15  # the factor by which their σ must exceed the fit's, to replace it
 # A slice with fewer pixels shows its anatomy at the scale of the noise, and has too few patches to
 # test for it. Its fit counts up to an uncertainty that depends on the number of slices.
@@ -44,11 +44,11 @@ RANGE, TOWARDS_EACH = (0.02, 0.95), (0.75, 0.25)
 OUTLINE_WIDTH, BACKGROUND_WIDTH = 2, 4  # pixels: of the averages that find it, and the σ around it
 
 
-def _of_dark_field(seen: np.ndarray, level: np.ndarray, law: Photon) -> Noise:
+def _of_bright_cells(seen: np.ndarray, level: np.ndarray, law: Photon) -> Noise:
     """White photon noise, from the bright cells alone. σ is 0 if too few pixels are bright.
 
-    The quietest patches of a dark field show only rounding, and the others lie across the edges of
-    cells, where the noise changes too fast for them.
+    The quiet patches of such an image hold only its background, which may show only rounding. The
+    others lie across the edges of cells, where the noise changes too fast for them.
     """
     shape = law.sigma(level, np.ones(()))
     bright = np.where(shape > BRIGHT * np.quantile(shape, BRIGHTEST), seen, np.nan)
@@ -103,15 +103,15 @@ def _of_pixels(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> N
     noise = fit.noise(level)
     quiet = np.quantile(noise.sigma[live], QUIET)
 
-    # A dark field, whose background varies by less than one count.
-    if fit.power_law and quiet < lattice_step(stack[live]):
-        bright = _of_dark_field(seen, level, fit.power_law)
-        if MISSED * rms(noise.sigma) < rms(bright.sigma):
-            return _tested(seen, bright)
+    # Bright cells on a field that varies by less than one count, or whose noise is plainly white.
+    floor = Floor.of(stack.real, live)
+    if fit.power_law and (floor.rise < FLAT or quiet < lattice_step(stack[live])):
+        bright = _of_bright_cells(seen, level, fit.power_law)
+        if MISSED * rms(noise.sigma) < rms(bright.sigma) and _tested(seen, bright) is bright:
+            return bright
 
     # A periodic pattern or an even texture is in every patch, so the floor tells the noise better.
     # Either can only raise a fit, so a sure one that lies below the floor holds neither.
-    floor = Floor.of(stack.real, live)
     variance = np.mean(noise.covariance(stack).sigma[live] ** 2)
     is_sure = noise.uncertainty < SURE_ENOUGH
     is_clear = is_sure and variance < floor.variance

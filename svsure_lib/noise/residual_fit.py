@@ -165,7 +165,9 @@ class ResidualFit:
         energy /= (gains := self._gains(part))
         of_voxel = np.median(energy, axis=0) / MEDIAN_SQUARE
         for each, model, gain in zip(energy, self._variances(part), gains, strict=True):
-            np.minimum(each, SPOT**2 * (np.maximum(model / gain, of_voxel) + self.step**2), each)
+            np.minimum(
+                each, SPOT**2 * (np.maximum(model / gain, of_voxel) + self.step**2), out=each
+            )
         energy, level, dof = (
             _in_cells(each, side).sum(axis=(-2, -1))
             for each in (energy, self.level[part], self.left[part])

@@ -61,6 +61,12 @@ def fit_power(
     return kind(darkest[row] - gap, gap, EXTRAPOLATED * span + gap), misfits.min()
 
 
+def _are_counts(cells: LocalVariances, pixels: np.ndarray) -> bool:
+    """Whether the variance is the mean × the step between values, as that of counts is."""
+    mean, variance = (np.vdot(cells.evidence, each) for each in (cells.level, cells.variance))
+    return bool(abs(lattice_step(pixels) * mean / variance - 1) < COUNTS_TOLERANCE)
+
+
 def _powers(cells: LocalVariances, pixels: np.ndarray, magnitude: bool | None) -> Proposals:
     """Photon noise and speckle, unless the image is from MRI. Counts need no evidence."""
     seen = cells.dof > 0
@@ -72,8 +78,7 @@ def _powers(cells: LocalVariances, pixels: np.ndarray, magnitude: bool | None) -
         photon, speckle = (
             fit_power(kind, level, variance, weight)[0] for kind in (Photon, Speckle)
         )
-        as_counts = lattice_step(pixels) * (level @ weight) / (variance @ weight)
-        yield photon, -price if abs(as_counts - 1) < COUNTS_TOLERANCE else price
+        yield photon, -price if _are_counts(cells, pixels) else price
         if np.median(variance / speckle.variance(level, 1.0)) > LEAST_SPECKLE**2:
             yield speckle, 2 * price
 
@@ -81,7 +86,7 @@ def _powers(cells: LocalVariances, pixels: np.ndarray, magnitude: bool | None) -
 def _magnitude(cells: LocalVariances, pixels: np.ndarray, magnitude: bool | None) -> Proposals:
     """A magnitude, if no pixel is negative and the background is the air of one."""
     may_be = magnitude is not False and np.quantile(pixels, NEGATIVE) >= 0
-    if may_be and (law := air.magnitude_of(cells, is_known=bool(magnitude))):
+    if may_be and (law := air.magnitude_of(cells, bool(magnitude), _are_counts(cells, pixels))):
         yield law, -CONCLUSIVE
 
 

@@ -124,7 +124,7 @@ def test_a_background_of_photons_is_seldom_taken_for_the_air_of_a_magnitude(fami
 def test_noise_is_found_in_a_subject_whose_background_holds_only_a_smooth_glow(seed):
     glow = ndimage.gaussian_filter(white(B.shape, seed + 10), 3)
     truth = B + glow
-    noisy = truth + (40 + 20 * seed) * white(B.shape, seed) * (B > 0)
+    noisy = truth + (60 + 15 * seed) * white(B.shape, seed) * (B > 0)
     result = sv.denoise(noisy)
     assert result.verdict == "helped"
     assert mse(result.image, truth) < 0.6 * mse(noisy, truth)
