@@ -41,9 +41,7 @@ OFF_AXIS = 3  # pixels: the longest lag that is believed off the axes
 FEWEST_PAIRS = 0.1  # of those at lag 0. A lag with fewer is shrunk, since it is measured poorly.
 SIGNIFICANT = 5  # standard errors, since so many lags are tested
 NOTABLE_CORRELATION = (0.02, 0.99)  # the range of that threshold: less is idle, and 1 must pass
-FAINTEST_LEFT = (
-    0.1  # added to what is left of a value's noise, so that none is magnified without end
-)
+FAINTEST_LEFT = 0.1  # added to what is left of a value's noise, which limits its magnification
 MODEL_ERROR = 0.02  # in σ², from smoothing and from movement that was missed
 FEWEST_VOXELS = 12
 

@@ -17,7 +17,8 @@ BLOCK_SIDE = 4  # pixels. Smoothness is the variance of such a block's mean ÷ t
 SMOOTH = 7.2  # two standard errors above a good estimate: more than zero filling or a window gives
 # Standard errors, for a range of smoothness. The smoothest fits may be fractals, whose error is the
 # most understated.
-SMOOTHNESS, STANDARD_ERRORS = (3.0, 5.0), (3.0, 4.5)
+SMOOTHNESS, STANDARD_ERRORS = (3.0, 4.0), (3.0, 4.2)
+PLAIN_SUBJECT = 20  # times the noise's variance, from which the subject is beyond any doubt
 
 
 def may_be_the_subject(noise: Noise, values: np.ndarray, space: np.ndarray) -> bool:
@@ -41,4 +42,5 @@ def may_be_the_subject(noise: Noise, values: np.ndarray, space: np.ndarray) -> b
         return False
     noisy = noise.sigma > 0
     detail = (values - local_mean(values, noisy, SHADING_WIDTH * plane))[noisy] / noise.sigma[noisy]
-    return bool(detail.real.var() < factor ** np.interp(smoothness, SMOOTHNESS, STANDARD_ERRORS))
+    limit = factor ** np.interp(smoothness, SMOOTHNESS, STANDARD_ERRORS)
+    return bool(detail.real.var() < min(limit, PLAIN_SUBJECT))
