@@ -257,7 +257,7 @@ def validation(seed: int = 0) -> Iterator[Case]:
         inside = ndimage.binary_erosion(pair.mean(axis=0) > pair.max() / 2, iterations=6)
         yield repeated("phantom, inside its moving rim", pair, inside)
         yield repeated("microtubules", scans.stored("tirf_repeats", "repeats"))
-        # Frames this far apart share little noise, and the back below the heart does not move.
+        # Frames this far apart share little noise. The back does not move, but one vessel pulsates.
         yield repeated("chest wall", scans.aorta()[0][::4, 175:245, 50:200])
         yield repeated("spine, slice", spine[..., 3])
         yield repeated("spine, volume", spine)

@@ -59,7 +59,8 @@ def denoise(
         shows it, and the bias in the tissue is above 0.5%: for one coil, an SNR below 10.
     magnitude
         ``True`` if the image is known to be the magnitude of an MR image, whose noise is never
-        that of photons; ``False`` if it is known not to be, so that it has no such bias.
+        that of photons; ``False`` if it is known not to be, so that it has no such bias. Unless it
+        is ``True``, the floor of several coils is recognised only beside tissue far above it.
     denoisers
         Denoisers of your own, by name, such as a trained network. Each is ``g(image) -> image`` in
         the image's units, and must be deterministic. They join the blend, and appear in ``shares``.
