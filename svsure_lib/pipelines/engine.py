@@ -74,7 +74,7 @@ def whole_noise(
 ) -> Noise:
     """The noise model, from the ``wanted`` pixels alone. σ is 0 where they hold no noise."""
     live = (background.live_in_sequence if is_sequence else background.live)(values, wanted)
-    _check_range(values[live], given and given.sigma[live])
+    _check_range(values[live], given.sigma[live] if given else None)
     if given is None:
         return estimate(values, live, magnitude)
     return completed(given, values, live, lambda: estimate(values, live, magnitude))
