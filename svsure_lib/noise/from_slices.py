@@ -18,7 +18,7 @@ from .completing import SURE_ENOUGH
 from .correlation import Correlation
 from .covariance import Covariance
 from .floor import FLAT, NO_FLOOR, Floor
-from .laws import Photon, Speckle
+from .laws import Photon
 from .model import LEAST_UNCERTAINTY, Noise
 from .patch_fit import LEAST_NOISE, PatchFit, fit_patches
 from .selection import BRIGHTEST
@@ -28,7 +28,9 @@ PERIODIC = 0.3  # of the noise's variance. With more in narrow peaks, they disto
 LEVEL = 1.5  # the rise of the floor up to which it is white noise, under a pattern or spots
 SLOPING = 2.0  # the same under a texture, whose spectrum falls too quickly to add much to it
 STEEP = 3.2  # the rise from which the image was filtered, so that its floor is below its noise
-SKEWNESS = (0.35, 0.65)  # of the median patch: from noise to spots. A magnitude's air has 0.5.
+# The skewness of the median patch. A filter takes most of it out of any noise; and only sparse
+# counts, whose floor is flat, are more skewed than an exponential distribution.
+SKEWED, EXPONENTIAL = 0.4, 2.0
 WIDESPREAD = 0.4  # of the patches' variance. With less, the skewness may be that of edges.
 QUIET = 0.25  # the quantile of a σ map that stands for its background
 SAFE = 0.5  # of a σ that failed its test. Harm starts at 1.4 times the true one.
@@ -39,13 +41,12 @@ MISSED = 1.15  # the factor by which their σ must exceed the fit's, to replace 
 # A slice with fewer pixels shows its anatomy at the scale of the noise, and has too few patches to
 # test for it. Its fit counts up to an uncertainty that depends on the number of slices.
 SMALL_SLICE, SLICES, SURE_IF_SMALL = 2100, (1, 8), (0.25, 0.5)
-# The subject starts a quarter of the way from the first of these quantiles to the second.
-RANGE, TOWARDS_EACH = (0.02, 0.95), (0.75, 0.25)
+RANGE, SUBJECT = (0.02, 0.95), 0.25  # it starts this far from the first quantile to the second
 OUTLINE_WIDTH, BACKGROUND_WIDTH = 2, 4  # pixels: of the averages that find it, and the σ around it
 
 
-def _of_bright_cells(seen: np.ndarray, level: np.ndarray, law: Photon) -> Noise:
-    """White photon noise, from the bright cells alone. σ is 0 if too few pixels are bright.
+def _of_bright_cells(seen: np.ndarray, level: np.ndarray, law: Photon) -> Noise | None:
+    """White photon noise, from the bright cells alone, unless too few pixels are bright.
 
     The quiet patches of such an image hold only its background, which may show only rounding. The
     others lie across the edges of cells, where the noise changes too fast for them.
@@ -53,8 +54,9 @@ def _of_bright_cells(seen: np.ndarray, level: np.ndarray, law: Photon) -> Noise:
     shape = law.sigma(level, np.ones(()))
     bright = np.where(shape > BRIGHT * np.quantile(shape, BRIGHTEST), seen, np.nan)
     (factor,) = bounds.filter_bounds(bright, Covariance.of(shape), bounds.CHEQUER)
-    sigma = np.nan_to_num(factor, posinf=0) * shape
-    return Noise(sigma, Correlation.white(3), 2 * LEAST_UNCERTAINTY, law=law)
+    if factor == np.inf:
+        return None
+    return Noise(factor * shape, Correlation.white(3), 2 * LEAST_UNCERTAINTY, law=law)
 
 
 def _is_texture(fit: PatchFit, variance: float, floor: Floor) -> bool:
@@ -62,12 +64,11 @@ def _is_texture(fit: PatchFit, variance: float, floor: Floor) -> bool:
 
     White noise under a Gaussian filter has a variance of at most about floor × rise². The limit is
     higher where edges hold most of the patches' variance, since they may have made the floor. Spots
-    are told by their skewness, which a filter takes out of any noise but speckle.
+    are told by their skewness, and the floor beneath them need not be flat.
     """
     explained = variance / fit.at_patches(fit.cells.pixel_variance).mean()
-    rise = min(floor.rise, SLOPING * floor.narrow_rise**2)
-    if explained > WIDESPREAD and not isinstance(fit.map.law, Speckle):
-        rise = min(rise, np.interp(np.median(fit.patches.skewness), SKEWNESS, (NO_FLOOR, LEVEL)))
+    has_spots = explained > WIDESPREAD and np.median(fit.patches.skewness) > SKEWED
+    rise = min(floor.rise, SLOPING * floor.narrow_rise**2, LEVEL if has_spots else np.inf)
     height = np.log(variance / (FLAT * floor.variance))
     return bool(rise < NO_FLOOR and height * explained**0.5 > 2 * np.log(rise))
 
@@ -88,10 +89,13 @@ def _safe(seen: np.ndarray, guess: float) -> Noise:
     return Noise.unmeasured(SAFE * min(bounds.allowed(seen, Covariance.of(sigma)), 1) * sigma)
 
 
+def _is_refuted(seen: np.ndarray, noise: Noise) -> bool:
+    """Whether small filters respond far less than this noise would make them."""
+    return bounds.allowed(seen, noise.covariance(np.nan_to_num(seen))) < REFUTED
+
+
 def _tested(seen: np.ndarray, noise: Noise) -> Noise:
-    """This noise, unless small filters respond far less than it would make them."""
-    is_refuted = bounds.allowed(seen, noise.covariance(np.nan_to_num(seen))) < REFUTED
-    return bounds.white_noise(seen) if is_refuted else noise
+    return bounds.white_noise(seen) if _is_refuted(seen, noise) else noise
 
 
 def _of_pixels(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> Noise:
@@ -107,19 +111,19 @@ def _of_pixels(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> N
     floor = Floor.of(stack.real, live)
     if fit.power_law and (floor.rise < FLAT or quiet < lattice_step(stack[live])):
         bright = _of_bright_cells(seen, level, fit.power_law)
-        if MISSED * rms(noise.sigma) < rms(bright.sigma) and _tested(seen, bright) is bright:
+        if bright and MISSED * rms(noise.sigma) < rms(bright.sigma) and not _is_refuted(seen, bright):
             return bright
 
-    # A periodic pattern or an even texture is in every patch, so the floor tells the noise better.
-    # Either can only raise a fit, so a sure one that lies below the floor holds neither.
+    # A periodic pattern, dense points or an even texture is in every patch. The floor then tells
+    # the noise better, unless the first two have raised it as well.
     variance = np.mean(noise.covariance(stack).sigma[live] ** 2)
-    is_sure = noise.uncertainty < SURE_ENOUGH
-    is_clear = is_sure and variance < floor.variance
-    is_periodic = not is_clear and bounds.in_peaks(seen) > PERIODIC * variance
-    if is_periodic and floor.rise > LEVEL:
+    is_periodic = bounds.in_peaks(seen) > PERIODIC * variance
+    has_points = np.median(fit.patches.skewness) > EXPONENTIAL
+    if floor.rise > LEVEL and (is_periodic or has_points):
         return bounds.white_noise(seen)
     is_texture = is_periodic or _is_texture(fit, variance, floor)
-    if (is_texture or not is_sure) and floor.rise < (SLOPING if is_texture else FLAT):
+    is_surer = floor.rise < FLAT and noise.uncertainty > SURE_ENOUGH
+    if is_surer or (is_texture and floor.rise < SLOPING):
         return _tested(seen, floor.noise(stack.real, live, level, magnitude))
 
     # With no floor to turn to, a fit that may hold anatomy gives only a level that is safe.
@@ -153,7 +157,8 @@ def noise_of_slices(stack: np.ndarray, live: np.ndarray, magnitude: bool | None)
     if noise.is_measured:
         return noise
     level = local_mean(stack.real, live, OUTLINE_WIDTH * IN_PLANE)
-    subject = live & (level > np.quantile(level[live], RANGE) @ TOWARDS_EACH)
+    dark, bright = np.quantile(level[live], RANGE)
+    subject = live & (level > dark + SUBJECT * (bright - dark))
     if subject.sum() < SMALL_SLICE:
         return noise
     if (inner := _of_pixels(stack, subject, magnitude)).uncertainty > SURE_ENOUGH:
