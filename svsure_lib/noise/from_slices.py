@@ -36,6 +36,7 @@ QUIET = 0.25  # the quantile of a σ map that stands for its background
 SAFE = 0.5  # of a σ that failed its test. Harm starts at 1.4 times the true one.
 REFUTED = 0.55  # the σ that small filters allow ÷ the model's, below which the model is wrong
 DOUBTFUL = 0.4  # the uncertainty of photon noise, from which it may be anatomy's
+MOSTLY = 0.6  # of its variance, that must then lie in patches which look like noise alone
 BRIGHT = 0.4  # of the highest σ of photon noise: where bright cells are measured
 MISSED = 1.15  # the factor by which their σ must exceed the fit's, to replace it
 # A slice with fewer pixels shows its anatomy at the scale of the noise, and has too few patches to
@@ -70,7 +71,7 @@ def _is_texture(fit: PatchFit, variance: float, floor: Floor) -> bool:
     has_spots = explained > WIDESPREAD and np.median(fit.patches.skewness) > SKEWED
     rise = min(floor.rise, SLOPING * floor.narrow_rise**2, LEVEL if has_spots else np.inf)
     height = np.log(variance / (FLAT * floor.variance))
-    return bool(rise < NO_FLOOR and height * explained**0.5 > 2 * np.log(rise))
+    return bool(rise < NO_FLOOR and height * explained > 2 * np.log(rise))
 
 
 def _follows_anatomy(fit: PatchFit, floor: Floor) -> bool:
@@ -79,7 +80,7 @@ def _follows_anatomy(fit: PatchFit, floor: Floor) -> bool:
     Beside quiet air, any tissue looks like photon noise. So such a model must be sure, unless the
     noise was filtered: then it never is, but most of the bright patches must look like noise.
     """
-    is_filtered = floor.rise > STEEP and fit.noise_only > 0.5
+    is_filtered = floor.rise > STEEP and fit.noise_only > MOSTLY
     return isinstance(fit.map.law, Photon) and fit.uncertainty > DOUBTFUL and not is_filtered
 
 
@@ -111,7 +112,11 @@ def _of_pixels(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> N
     floor = Floor.of(stack.real, live)
     if fit.power_law and (floor.rise < FLAT or quiet < lattice_step(stack[live])):
         bright = _of_bright_cells(seen, level, fit.power_law)
-        if bright and MISSED * rms(noise.sigma) < rms(bright.sigma) and not _is_refuted(seen, bright):
+        if (
+            bright
+            and MISSED * rms(noise.sigma) < rms(bright.sigma)
+            and not _is_refuted(seen, bright)
+        ):
             return bright
 
     # A periodic pattern, dense points or an even texture is in every patch. The floor then tells

@@ -35,12 +35,12 @@ LARGER_PATCHES = (12, 16, 24, 32)  # for noise that is smooth over several pixel
 FEWEST_PATCHES, FEWEST_LARGER, FEWEST_IF_CUT_OFF = 6, 30, 15
 ROUNDS = 4  # of fitting the spectrum and the map in turn. Three leave 7% more error.
 SETTLED = 0.1  # the change in the log of the map, below which two will do for plain noise
-WIDTHS = np.array([3.5, 1.8, 0.9])  # of the map's details, in patches
+WIDTHS = (28.0, 14.4, 7.2)  # of the map's details, in pixels
 QUIET_PATCHES = 30  # enough for a spectrum
 QUIET_FRACTIONS = (1 / 8, 1 / 2)  # of all the patches: the least and the most that are used for it
-# In patches, the widths over which are averaged: the variance itself, a guess at it that outliers
-# do not move, and the two tests for anatomy, which are noisier.
-LOCAL_WIDTH, GUESS_WIDTH, EXCESS_WIDTH, ANISOTROPY_WIDTH = 0.5, 0.6, 1.7, 1.5
+# In patches, the widths of averages: the variance itself, and the two tests for anatomy.
+LOCAL_WIDTH, EXCESS_WIDTH, ANISOTROPY_WIDTH = 0.5, 1.7, 1.5
+FIRST_GUESS = 1 / 0.6  # times the width of the later guesses at the variance
 OVERLAP_GAIN = 1.5  # overlapping patches differ in part, so are worth this many times their area
 LONGEST_LAG = 4  # slices
 DOF_PER_WEIGHT = 1.4  # since few coefficients have their full weight
@@ -72,16 +72,16 @@ def local_variances(patches: Patches, spectrum: Spectrum, upper: np.ndarray) -> 
     energy = patches.energy / spectrum.quiet.astype("f4")
     ratio = energy / upper[:, None].astype("f4")
     weight = noise_weights(ratio)
-    band = spectrum.band
+    band, size = spectrum.band, patches.size
     low_band = around(POWER_REACH, LOWER) @ band * (RADIUS > 1)
     total = weight @ band
     variance, at_low = ((weight * energy) @ each / (weight @ each) for each in (band, low_band))
-    local = patches.nearby(variance, total, LOCAL_WIDTH)
+    local = patches.nearby(variance, total, LOCAL_WIDTH * size)
     excess = np.divide(
-        *(patches.nearby(each / local, total, EXCESS_WIDTH) for each in (at_low, variance))
+        *(patches.nearby(each / local, total, EXCESS_WIDTH * size) for each in (at_low, variance))
     )
     covariance, spread = (term @ band for term in anisotropy_terms(ratio, np.sqrt(weight)))
-    anisotropy = patches.nearby(covariance / spread, spread, ANISOTROPY_WIDTH)
+    anisotropy = patches.nearby(covariance / spread, spread, ANISOTROPY_WIDTH * size)
     noise_only = np.interp(excess, EXCESS_AT_LOW_FREQUENCIES, [1, 0])
     noise_only *= np.interp(anisotropy, ANISOTROPY, [1, 0])
     lowest = (RADIUS > 0) & (RADIUS < LOWEST)
@@ -89,7 +89,7 @@ def local_variances(patches: Patches, spectrum: Spectrum, upper: np.ndarray) -> 
     about_mean = patches.all_energy.reshape(len(energy), -1)[:, 1:].sum(axis=1)
     return LocalVariances(
         level=patches.on_grid(patches.level),
-        pixel_variance=patches.on_grid((about_mean + spectrum.noise[0] * local) / patches.size**2),
+        pixel_variance=patches.on_grid((about_mean + spectrum.noise[0] * local) / size**2),
         skewness=patches.on_grid(patches.skewness),
         variance=patches.on_grid(variance),
         dof=patches.on_grid(DOF_PER_WEIGHT * total),
@@ -141,7 +141,7 @@ class PatchFit:
     def local(self) -> np.ndarray:
         """The typical variance nearby, which does not depend on how smooth the map is."""
         scale = self.at_patches(self.map.scale)
-        logs = self.patches.nearby(np.log(self.misfit * scale), 1, GUESS_WIDTH)
+        logs = self.patches.nearby(np.log(self.misfit * scale), 1, self.patches.guess_width)
         return self.variance / scale * np.exp(logs)
 
     @property
@@ -159,7 +159,9 @@ class PatchFit:
     @property
     def uncertainty(self) -> float:
         """That of σ². It grows with the variance that was put down to anatomy, and may be noise."""
-        excess = self.patches.nearby(self.misfit, self.at_patches(self.cells.dof), 1)
+        excess = self.patches.nearby(
+            self.misfit, self.at_patches(self.cells.dof), self.patches.size
+        )
         explained = self.spectrum.noise_fraction / np.average(excess.clip(1, 2), 0, self.variance)
         if 1 - explained > MOST_UNEXPLAINED or not self.is_measured:
             return np.inf
@@ -189,10 +191,10 @@ class PatchFit:
         cells = self.cells
         again = local_variances(self.patches, spectrum, self.local * unit)
         in_air = (cells.level / law.floor * law.spread(np.zeros(()), 1.0)) ** 2
-        width = GUESS_WIDTH * self.patches.size
         scale = self.map.scale * unit
         from_floor, seen = (
-            cells.pool(each * cells.is_flat, width) for each in (in_air, cells.pixel_variance)
+            cells.pool(each * cells.is_flat, self.patches.guess_width)
+            for each in (in_air, cells.pixel_variance)
         )
         is_air = cells.is_flat & (from_floor < FLOOR_WIDTH**2 * seen)
         is_tissue = law.tissue_weight(cells.level, np.sqrt(scale)) > 0.5
@@ -203,7 +205,7 @@ class PatchFit:
             dof=np.where(is_tissue, again.dof, cells.dof),
             noise_only=np.select(kinds, [1, again.noise_only], cells.noise_only),
         )
-        return fit_map(cells, law, scale, tuple(self.patches.size * WIDTHS)).scale
+        return fit_map(cells, law, scale, WIDTHS).scale
 
     def lags_across_slices(self) -> list[float]:
         """The correlation of the quiet coefficients with the same ones in the next slices."""
@@ -253,9 +255,10 @@ def _fitted(patches: Patches, pixels: np.ndarray, magnitude: bool | None) -> Pat
     is_tight = misfit < TIGHT * np.log(own).var() and not magnitude and np.isrealobj(pixels)
     fitted = VarianceMap(law if is_tight else Gaussian(), np.ones(1), 0)
     profile = fitted.law.variance(patches.level, 1.0)
-    upper = variance = profile * np.exp(patches.nearby(np.log(own / profile), 1.0, 1))
+    upper = variance = profile * np.exp(
+        patches.nearby(np.log(own / profile), 1, FIRST_GUESS * patches.guess_width)
+    )
     fraction = float(np.clip(QUIET_PATCHES / patches.count, *QUIET_FRACTIONS))
-    widths = tuple(patches.size * WIDTHS)
     for turn in range(ROUNDS):
         scaled = patches.energy / variance[:, None].astype("f4")
         weight = noise_weights(scaled / expected.astype("f4"))
@@ -272,10 +275,10 @@ def _fitted(patches: Patches, pixels: np.ndarray, magnitude: bool | None) -> Pat
             is_clear = spectrum.noise_fraction > (CLEAR_IF_TIGHT if is_tight else CLEAR)
             is_clear &= patches.size < 2 * SIDE  # in larger ones, anatomy looks like smooth noise
             fitted = best_map(
-                replace(cells, may_follow_brightness=is_clear), pixels, widths, magnitude
+                replace(cells, may_follow_brightness=is_clear), pixels, WIDTHS, magnitude
             )
         else:
-            fitted = fit_map(cells, fitted.law, fitted.scale * unit, widths)
+            fitted = fit_map(cells, fitted.law, fitted.scale * unit, WIDTHS)
         power_law = law if is_tight or isinstance(fitted.law, Photon) else None
         fit = PatchFit(patches, spectrum, weight, cells, fitted, power_law)
         is_plain = turn % 2 and fitted.law == Gaussian() and spectrum.noise_fraction > CLEAR
@@ -296,6 +299,8 @@ def fit_patches(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> 
         if not (patches := Patches.cut(stack, live, size)) or patches.count < fewest:
             break
         fit = _fitted(patches, stack[live], magnitude)
+        if isinstance(fit.map.law, Magnitude):  # larger patches would hold less pure air
+            magnitude = True
         if not found:
             found, is_cut_off = fit, fit.spectrum.is_cut_off
             fewest = FEWEST_IF_CUT_OFF if is_cut_off else FEWEST_LARGER

@@ -26,6 +26,9 @@ RING_WIDTH = 0.5  # octaves, at which a frequency's weight in a ring has fallen 
 # of each average, that fraction, and how much the excess energy of each counts.
 REACH_BESIDE, REACH_BELOW, BELOW = 2, 1.2, 0.4
 WEIGHT_BESIDE, WEIGHT_BELOW = 3, 0.7
+# A guess at the variance is averaged over the first in pixels, or the second in patches if that is
+# more. Any wider, and the peak of a g-factor would stand above its guess, and be taken for anatomy.
+GUESS_PIXELS, GUESS_PATCHES = 4.8, 0.4
 QUIET = 0.8  # energy ÷ a generous guess at the noise's, up to which it counts as no excess
 
 INDICES = np.indices((SIDE, SIDE)).reshape(2, -1)
@@ -140,6 +143,10 @@ class Patches:
         """How many patches there would be if they did not overlap."""
         return self.coefficients.shape[1] / self.density**2
 
+    @property
+    def guess_width(self) -> float:
+        return max(GUESS_PIXELS, GUESS_PATCHES * self.size)
+
     @cached_property
     def all_energy(self) -> np.ndarray:
         """The squares of all the coefficients, as (patch, frequency, frequency)."""
@@ -162,7 +169,7 @@ class Patches:
         return grid[None]
 
     def nearby(self, values: np.ndarray, weight: np.ndarray | float, width: float) -> np.ndarray:
-        """The weighted mean over ``width`` patches around each, within its slice."""
-        widths = width * self.density * np.array([0, 0, 1, 1])
+        """The weighted mean over ``width`` pixels around each patch, within its slice."""
+        widths = width / self.stride * np.array([0, 0, 1, 1])
         sums = (smooth(self.on_grid(each), widths) for each in (weight * values, weight))
         return np.divide(*(each[0, self.usable] for each in sums))
