@@ -11,10 +11,9 @@ from svsure_lib._base.tiles import fullest
 from . import bounds
 from .correlation import Correlation
 from .covariance import Covariance
-from .model import Noise
+from .model import SURE_ENOUGH, Noise
 
 MISMATCH = 2.5  # a given σ that is this many times off is more than the estimate's own error
-SURE_ENOUGH = 0.3  # the uncertainty below which an estimate may contradict the caller
 WHITE_ENOUGH = 0.85  # the fraction of the given variance that the finest detail holds
 CHECKED_VALUES = 2**17  # enough to test a given σ
 # A difference of sums is nearly Gaussian, even where most single pixels have caught no photon.

@@ -14,12 +14,11 @@ from svsure_lib._base.arrays import lattice_step, rms
 from svsure_lib._base.background import local_mean
 
 from . import bounds
-from .completing import SURE_ENOUGH
 from .correlation import Correlation
 from .covariance import Covariance
 from .floor import FLAT, NO_FLOOR, Floor
 from .laws import Photon
-from .model import LEAST_UNCERTAINTY, Noise
+from .model import LEAST_UNCERTAINTY, SURE_ENOUGH, Noise
 from .patch_fit import LEAST_NOISE, PatchFit, fit_patches
 from .selection import BRIGHTEST
 

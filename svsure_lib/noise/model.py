@@ -15,6 +15,7 @@ from .covariance import Covariance
 from .laws import Gaussian, Law, Magnitude
 
 LEAST_UNCERTAINTY = 0.1  # in σ² from one image, for what its model leaves out
+SURE_ENOUGH = 0.3  # below this, an error of a factor of two would be over two standard errors
 LEVEL_WIDTH = 1.5  # pixels, of the Gaussian average that gives a magnitude's expected value
 
 

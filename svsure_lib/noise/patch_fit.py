@@ -16,7 +16,7 @@ from .air import FLOOR_WIDTH
 from .correlation import FAINTEST_CORRELATION, Correlation
 from .laws import Gaussian, Magnitude, Photon
 from .laws.magnitude import correlation_in_tissue
-from .model import LEAST_UNCERTAINTY, Noise
+from .model import LEAST_UNCERTAINTY, SURE_ENOUGH, Noise
 from .patches import RADIUS, SIDE, Patches, among_the_quietest, around, noise_weights
 from .selection import best_map, fit_power
 from .spectrum import (
@@ -156,7 +156,7 @@ class PatchFit:
         """The fraction of the model's variance that lies in patches which look like noise alone."""
         return float(np.average(self.at_patches(self.cells.noise_only), 0, self.variance))
 
-    @property
+    @cached_property
     def uncertainty(self) -> float:
         """That of σ². It grows with the variance that was put down to anatomy, and may be noise."""
         excess = self.patches.nearby(
@@ -291,22 +291,23 @@ def _fitted(patches: Patches, pixels: np.ndarray, magnitude: bool | None) -> Pat
 def fit_patches(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> PatchFit | None:
     """The fit to the ``live`` pixels of a (slice, row, column) stack, if it holds enough patches.
 
-    They are enlarged until their lowest frequencies span the band that holds the noise.
+    They are enlarged until the fit is sure, since smooth noise shows only in large ones. The
+    surest fit is returned.
     """
-    found = None
+    fits: list[PatchFit] = []
     fewest, is_cut_off = FEWEST_PATCHES, False
     for size in SIDE, *LARGER_PATCHES:
         if not (patches := Patches.cut(stack, live, size)) or patches.count < fewest:
             break
         fit = _fitted(patches, stack[live], magnitude)
-        if isinstance(fit.map.law, Magnitude):  # larger patches would hold less pure air
-            magnitude = True
-        if not found:
-            found, is_cut_off = fit, fit.spectrum.is_cut_off
+        if not fits:
+            is_cut_off = fit.spectrum.is_cut_off
             fewest = FEWEST_IF_CUT_OFF if is_cut_off else FEWEST_LARGER
         # Unless a filter has left nothing above it, it must level off as only noise does.
-        elif fit.is_measured and (fit.spectrum.has_plateau or is_cut_off):
-            found = fit
-        if fit.is_measured and not fit.spectrum.is_cut_off:
+        if not fits or (fit.is_measured and (fit.spectrum.has_plateau or is_cut_off)):
+            fits.append(fit)
+        if fit.uncertainty < SURE_ENOUGH:
             break
-    return found
+        if isinstance(fit.map.law, Magnitude):  # larger patches would hold less pure air
+            magnitude = True
+    return min(reversed(fits), key=lambda fit: fit.uncertainty, default=None)
