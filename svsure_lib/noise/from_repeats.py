@@ -10,7 +10,7 @@ from svsure_lib._base.arrays import Image, as_float, is_labelled, with_labels
 
 from .model import Noise
 from .residual_fit import ResidualFit
-from .stacks import on_stacks
+from .stacks import IN_PLANE, on_stacks
 
 DRIFT_WIDTH = 16  # pixels: a change between repeats that is smoother than this is not noise
 NOISE_WIDTHS = (0, 8, 8)  # of the average that gives the noise around an edge
@@ -22,7 +22,7 @@ MOVED = 0.1  # of the noise's variance. Where movement adds more, a pixel is lef
 
 def _unmoved(changes: np.ndarray, scene: np.ndarray, live: np.ndarray) -> np.ndarray:
     """The live pixels, less those at edges that moved. A shift adds shift² × slope² to a change."""
-    smoothed = background.local_mean(scene, live, (0, 1, 1))
+    smoothed = background.local_mean(scene, live, IN_PLANE)
     edges = ndimage.morphological_gradient(smoothed, EDGE_REACH) ** 2
     energy = np.mean(changes**2, axis=0)
     sharp = live & (edges >= np.quantile(edges[live], SHARP))
@@ -49,7 +49,7 @@ def _of_repeats(repeats: np.ndarray, alive: np.ndarray, magnitude: bool | None) 
     raw = [each for each in np.diff(repeats, axis=0) / 2**0.5 if each.any()]
     still = _unmoved(np.array([_without_drift(each, scene, live) for each in raw]), scene, live)
     changes = np.array([_without_drift(each, scene, still) for each in raw])
-    level = background.local_mean(scene, live, (0, 1, 1))
+    level = background.local_mean(scene, live, IN_PLANE)
     left = np.broadcast_to(1.0 * still, changes.shape)
     fit = ResidualFit.of(
         repeats[: len(raw)], level, changes, left, np.ones((len(raw), 1, 1, 1)), magnitude

@@ -21,7 +21,7 @@ from .correlation import FAINTEST_CORRELATION, Correlation
 from .from_slices import noise_of_slices
 from .model import Noise
 from .residual_fit import CHECKED_VOXELS, ResidualFit
-from .stacks import on_stacks
+from .stacks import IN_PLANE, on_stacks
 
 LEVEL_WIDTHS = (0, 0, 0.7, 0.7)  # of the average that gives a value's brightness
 FIRST_OVERLAP = 4.0  # voxels that share one noise value, until that has been measured
@@ -108,7 +108,7 @@ def _is_noise(fit: ResidualFit, live: np.ndarray, components: float) -> bool:
     shown = noise_of_slices(field.round(4), seen, False)  # so that blank areas are exactly 0
     # Smoothing takes the skewness out of photons, and leaves that of spots.
     smoothed, single = (
-        abs(skewness(each[seen], 0)) for each in (smooth(residual, (0, 1, 1)), field)
+        abs(skewness(each[seen], 0)) for each in (smooth(residual, IN_PLANE), field)
     )
     is_clean = components > FEW_COMPONENTS and smoothed < SKEWED + SKEW_KEPT * single
     agrees = TOLERANCES[int(is_clean)] * rms(shown.sigma[seen]) > 1

@@ -21,8 +21,8 @@ from .laws import Photon
 from .model import LEAST_UNCERTAINTY, SURE_ENOUGH, Noise
 from .patch_fit import LEAST_NOISE, PatchFit, fit_patches
 from .selection import BRIGHTEST
+from .stacks import IN_PLANE
 
-IN_PLANE = np.array([0, 1, 1])  # the widths of an average over one pixel, within each slice
 PERIODIC = 0.3  # of the noise's variance. With more in narrow peaks, they distort its spectrum.
 LEVEL = 1.5  # the rise of the floor up to which it is white noise, under a pattern or spots
 SLOPING = 2.0  # the same under a texture, whose spectrum falls too quickly to add much to it

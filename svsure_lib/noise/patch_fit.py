@@ -291,11 +291,12 @@ def _fitted(patches: Patches, pixels: np.ndarray, magnitude: bool | None) -> Pat
 def fit_patches(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> PatchFit | None:
     """The fit to the ``live`` pixels of a (slice, row, column) stack, if it holds enough patches.
 
-    They are enlarged until the fit is sure, since smooth noise shows only in large ones. The
-    surest fit is returned.
+    Smooth noise shows only in large patches, but in those a texture passes for noise. So they are
+    enlarged until the fit is sure, or to one size beyond the first that spans the noise's band.
+    The surest fit is returned.
     """
     fits: list[PatchFit] = []
-    fewest, is_cut_off = FEWEST_PATCHES, False
+    fewest, is_cut_off, is_spanned = FEWEST_PATCHES, False, False
     for size in SIDE, *LARGER_PATCHES:
         if not (patches := Patches.cut(stack, live, size)) or patches.count < fewest:
             break
@@ -306,8 +307,9 @@ def fit_patches(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> 
         # Unless a filter has left nothing above it, it must level off as only noise does.
         if not fits or (fit.is_measured and (fit.spectrum.has_plateau or is_cut_off)):
             fits.append(fit)
-        if fit.uncertainty < SURE_ENOUGH:
+        if is_spanned or fit.uncertainty < SURE_ENOUGH:
             break
+        is_spanned = fit.is_measured and not fit.spectrum.is_cut_off
         if isinstance(fit.map.law, Magnitude):  # larger patches would hold less pure air
             magnitude = True
     return min(reversed(fits), key=lambda fit: fit.uncertainty, default=None)

@@ -25,7 +25,8 @@ PLATEAU = (1.3, 1.9)  # the decay up to which a spectrum is flat, and from which
 NOISE_ANISOTROPY, TEXTURE_ANISOTROPY = 0.11, 0.26  # the most in noise, and the least in texture
 LOWEST = 2.3  # the radius below which a frequency has no lower one to be compared with
 MIDDLE = (3, 5)  # the radii between which a plateau is looked for
-# The reach of the averages of the power, of a single ray, and of the noisier anisotropy.
+# The reach of the averages: of the power, of the power on a single ray, of the energy in one
+# direction, and of the anisotropy, which is the noisiest.
 POWER_REACH, RAY_REACH, DIRECTION_REACH, ANISOTROPY_REACH = 0.7, 0.5, 1.2, 2.5
 # The fraction that is kept as noise, against that put down to anatomy. When little would be left,
 # it is as likely to be the error of the subtraction.

@@ -13,6 +13,7 @@ from .model import Noise
 
 # From some images, which of their values are live, and whether they are known to be magnitudes.
 Estimator = Callable[[np.ndarray, np.ndarray, bool | None], Noise]
+IN_PLANE = np.array([0, 1, 1])  # the widths of an average over one pixel, within each slice
 FAINTEST_SIGMA = 1e-11  # of the range of the values: less is the rounding of a transform
 
 

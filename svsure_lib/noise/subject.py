@@ -7,7 +7,7 @@ But an image that someone wants denoised is taken to show something.
 import numpy as np
 
 from svsure_lib._base.background import local_mean
-from svsure_lib._base.dct import plane_axes
+from svsure_lib._base.dct import block_size
 
 from .correlation import Correlation
 from .model import LEAST_UNCERTAINTY, Noise
@@ -34,7 +34,7 @@ def may_be_the_subject(noise: Noise, values: np.ndarray, space: np.ndarray) -> b
     space
         1 for each axis of space, and 0 for one along which images follow each other.
     """
-    plane = np.isin(range(values.ndim), plane_axes(values.shape * space))
+    plane = np.array(block_size(values.shape * space, 1, 0))
     correlation = noise.correlation or Correlation.white(values.ndim)
     smoothness = correlation.dct_variances((BLOCK_SIDE**plane).tolist()).flat[0]
     factor = np.exp(np.clip(noise.uncertainty, LEAST_UNCERTAINTY, 1))  # of one standard error

@@ -28,6 +28,7 @@ RANKS = (1, 2, 3, 4, 6, 8, 11, 15, 24)
 SIDE, FRAMES_DEEP = 8, 4  # of a block
 JUMP = 3.0  # in σ within a block, beyond what a g-factor gives
 RARE = 0.01  # the fraction of the pixels in which such a jump may be chance
+QUIETEST = 0.02  # the quantile of σ that stands for the quietest region
 QUICK_GRIDS, GRIDS = 4, 8  # offsets of the blocks: to tune, and to keep
 ACTIVITY_KNOTS = (0.01, 0.1, 1.0)  # variance in time ÷ σ² of still, slow and busy regions
 
@@ -102,7 +103,7 @@ def _whitened(standard: Standard) -> tuple[np.ndarray, Covariance, np.ndarray]:
     sigma = np.sqrt(np.mean(standard.extended_noise.sigma**2, axis=0), dtype="f4")
     if np.quantile(sigma / ndimage.minimum_filter(sigma, SIDE), 1 - RARE) < JUMP:
         sigma = np.ones_like(sigma)  # the error of a smooth map would only roughen the anatomy
-    is_quiet = sigma < JUMP * np.quantile(sigma, 2 * RARE)
+    is_quiet = sigma < JUMP * np.quantile(sigma, QUIETEST)
     return sigma, standard.extended_noise.scaled(1 / sigma), is_quiet
 
 

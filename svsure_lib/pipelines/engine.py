@@ -55,8 +55,8 @@ def _check_range(values: np.ndarray, sigma: np.ndarray | None) -> None:
     """Refuse values too far apart for a given σ, or else for their own typical differences."""
     if values.size < 2:
         return
-    steps = np.abs(np.diff(values[:: 1 + values.size // SAMPLED_VALUES]))
-    scale = np.quantile(steps, TYPICAL) if sigma is None else sigma.max()
+    sample = values[:: 1 + values.size // SAMPLED_VALUES]
+    scale = np.quantile(np.abs(np.diff(sample)), TYPICAL) if sigma is None else sigma.max()
     if scale and np.abs(values - values[0]).max() > WIDEST * scale:
         raise ValueError(
             f"the values span over {WIDEST:g} times sigma: sigma is too small, or some pixels "

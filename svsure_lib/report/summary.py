@@ -100,21 +100,17 @@ def figures(results: Sequence[Denoised]) -> dict[str, str]:
             return {"Verdict": "could not tell", "Unchanged": "nothing was safe to remove"}
         return {"Unchanged": "no noise was found, as in an empty or constant image"}
     measured = [result for result in done if result.noise.is_measured]
-    is_measured = 2 * len(measured) >= len(done)  # a few cannot speak for the rest
-    of_noise = {
-        "Noise σ": _sigma,
-        "Distribution of the noise": _law,
-        "Correlation of neighbours": _correlation,
-    }
+    labels = "Noise σ", "Distribution of the noise", "Correlation of neighbours"
+    of_noise = ["not measured"] * len(labels)
+    if 2 * len(measured) >= len(done):  # a few cannot speak for the rest
+        of_noise = [_sigma(measured), _law(measured), _correlation(measured)]
     bias = "not removed (no noise floor was seen)"
     if any(result.noise.rician for result in done):
         bias = "removed" if any(result.unbiased for result in done) else "left in"
     return {
         "Verdict": verdict(*_error_left(done)),
         ERROR_LEFT: _error(done),
-        **{
-            label: of(measured) if is_measured else "not measured" for label, of in of_noise.items()
-        },
+        **dict(zip(labels, of_noise, strict=True)),
         "Rician bias": bias,
     }
 
