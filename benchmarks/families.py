@@ -256,18 +256,21 @@ def sharp_spots(rng: np.random.Generator) -> Pair:
     return _detected(ndimage.gaussian_filter(points, between(0.4, 0.8)), rng)
 
 
+def _power_law(field: np.ndarray, power: float, lowest: float) -> np.ndarray:
+    frequency = np.hypot(*np.ix_(*map(np.fft.fftfreq, field.shape))) + lowest
+    return np.fft.ifft2(np.fft.fft2(field) / frequency**power).real
+
+
 def fractal(rng: np.random.Generator) -> Pair:
     """A Gaussian field whose spectrum is a power of the frequency."""
-    frequency = np.hypot(*np.ix_(*[np.fft.fftfreq(SIDE)] * 2)) + 0.01
-    spectrum = np.fft.fft2(rng.standard_normal(frequency.shape)) / frequency ** rng.uniform(1, 2)
-    return _detected(np.fft.ifft2(spectrum).real, rng)
+    field = rng.standard_normal((SIDE, SIDE))
+    return _detected(_power_law(field, rng.uniform(1, 2), 0.01), rng)
 
 
 def mammogram(rng: np.random.Generator) -> Pair:
     """X-ray counts behind a fractal tissue, which the detector blurs together with their noise."""
     between = draws(rng)[0]
-    frequency = np.hypot(*np.ix_(*[np.fft.fftfreq(192)] * 2)) + 0.005
-    tissue = np.fft.ifft2(np.fft.fft2(rng.standard_normal(frequency.shape)) / frequency**1.5).real
+    tissue = _power_law(rng.standard_normal((192, 192)), 1.5, 0.005)
     counts, blur = between(500, 20000) * np.exp(-0.15 * tissue / tissue.std()), between(0.5, 0.8)
     noisy, truth = (
         ndimage.gaussian_filter(1.0 * each, blur) for each in (rng.poisson(counts), counts)

@@ -30,6 +30,16 @@ def test_finds_the_correlation_of_filtered_k_space(kind):
     assert noise.lag_one == pytest.approx([LAG_ONE[kind]] * 2, abs=0.08)
 
 
+@pytest.mark.parametrize("seed", range(10, 16))
+def test_follows_the_peak_of_a_g_factor_under_zero_filling(seed):
+    sigma = sigma_map("q = 0.75", 2 + seed % 3)
+    (truth, field), gain = through_k_space(
+        np.array([BRAIN, white(BRAIN.shape, seed)]), "zero-filled"
+    )
+    noise = sv.estimate_noise(truth + sigma * field / gain)
+    assert 0.5 < np.mean(noise.sigma**2) / np.mean(sigma**2) < 2
+
+
 @pytest.mark.parametrize("part", [np.asarray, np.abs], ids=["complex", "magnitude"])
 def test_gives_the_sigma_of_one_channel(part):
     noise = sv.estimate_noise(part(BRAIN + 150 * complex_white(BRAIN.shape)))

@@ -101,7 +101,7 @@ def test_hidden_noise_is_called_unknown_and_no_harm_is_done(add, truth):
 @pytest.mark.parametrize(
     ("family", "seeds", "median"),
     [
-        (families.sharp_spots, 12, NO_HARM),
+        (families.sharp_spots, 12, 0.5),
         (families.bright_pixels, 16, 0.5),
         (families.exported, 12, 0.35),
         (families.filtered_texture, 12, NO_HARM),
@@ -112,6 +112,21 @@ def test_hidden_noise_is_called_unknown_and_no_harm_is_done(add, truth):
 def test_what_resembles_noise_or_hides_it_is_not_harmed(family, seeds, median):
     left = outcomes(family, range(seeds))[:, 0]
     assert np.median(left) < median and left.max() < NO_HARM
+
+
+def dense_points(rng):
+    between = draws(rng)[0]
+    points = (rng.random(B.shape) < between(0.03, 0.08)) * rng.lognormal(0, 1.5, B.shape)
+    truth = ndimage.gaussian_filter(points, between(0.5, 0.7))
+    return cases.gaussian(between(0.15, 0.4) * truth.mean())(truth, rng)
+
+
+def test_dense_points_are_not_taken_for_sparse_counts():
+    assert outcomes(dense_points, range(12))[:, 0].max() < 0.5
+
+
+def test_speckle_that_is_wider_than_the_first_patches_is_removed_whole():
+    assert np.quantile(outcomes(families.ultrasound, range(12))[:, 0], 0.75) < 0.2
 
 
 @pytest.mark.parametrize("family", [families.dim_background, families.diffuse_background])
