@@ -122,7 +122,7 @@ def _of_pixels(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> N
     # the noise better, unless the first two have raised it as well.
     variance = np.mean(noise.covariance(stack).sigma[live] ** 2)
     is_periodic = bounds.in_peaks(seen) > PERIODIC * variance
-    has_points = np.median(fit.patches.skewness) > EXPONENTIAL
+    has_points = floor.rise < np.inf and np.median(fit.patches.skewness) > EXPONENTIAL
     if floor.rise > LEVEL and (is_periodic or has_points):
         return bounds.white_noise(seen)
     is_texture = is_periodic or _is_texture(fit, variance, floor)
