@@ -98,18 +98,20 @@ def _tested(seen: np.ndarray, noise: Noise) -> Noise:
     return bounds.white_noise(seen) if _is_refuted(seen, noise) else noise
 
 
-def _of_pixels(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> Noise:
-    """The noise that the patches of these pixels show, or what takes its place."""
-    seen = np.where(live, stack.real, np.nan)
+def _of_pixels(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> Noise | None:
+    """The noise that the patches of these pixels show, or what takes its place, if any fit in."""
     if not (fit := fit_patches(stack, live, magnitude)):
-        return bounds.white_noise(seen)
+        return None
+    seen = np.where(live, stack.real, np.nan)
     level = local_mean(stack.real, live, IN_PLANE)
     noise = fit.noise(level)
     quiet = np.quantile(noise.sigma[live], QUIET)
 
     # Bright cells on a field that varies by less than one count, or whose noise is plainly white.
+    # In a filtered image a σ below one count is only a fit that failed.
     floor = Floor.of(stack.real, live)
-    if fit.power_law and (floor.rise < FLAT or quiet < lattice_step(stack[live])):
+    is_rounded = quiet < lattice_step(stack[live]) and not fit.spectrum.is_cut_off
+    if fit.power_law and (floor.rise < FLAT or is_rounded):
         bright = _of_bright_cells(seen, level, fit.power_law)
         if (
             bright
@@ -157,15 +159,16 @@ def noise_of_slices(stack: np.ndarray, live: np.ndarray, magnitude: bool | None)
     magnitude
         As for :func:`~svsure_lib.denoise`.
     """
-    noise = _of_pixels(stack, live, magnitude)
+    noise = _of_pixels(stack, live, magnitude) or bounds.white_noise(
+        np.where(live, stack.real, np.nan)
+    )
     if noise.is_measured:
         return noise
     level = local_mean(stack.real, live, OUTLINE_WIDTH * IN_PLANE)
     dark, bright = np.quantile(level[live], RANGE)
     subject = live & (level > dark + SUBJECT * (bright - dark))
-    if subject.sum() < SMALL_SLICE:
-        return noise
-    if (inner := _of_pixels(stack, subject, magnitude)).uncertainty > SURE_ENOUGH:
+    inner = subject.sum() >= SMALL_SLICE and _of_pixels(stack, subject, magnitude)
+    if not inner or inner.uncertainty > SURE_ENOUGH:
         return noise
     logs = np.log(np.abs(stack - local_mean(stack, live, IN_PLANE)) + 1e-15)
     around = local_mean(logs - logs[subject].mean(), live & ~subject, BACKGROUND_WIDTH * IN_PLANE)

@@ -260,6 +260,20 @@ def test_a_small_brain_within_a_mask_is_not_taken_for_noise(volume, level):
 
 
 @pytest.mark.usefixtures("scans")
+@pytest.mark.parametrize("level", [0.25, 0.35, 0.4, 0.45])
+@pytest.mark.parametrize("margin", [8, 64])
+def test_a_fit_that_fails_within_a_mask_leads_to_no_other_guess(level, margin):
+    volumes = scans.stored("epi_pair", "repeats"), scans.stored("dwi_repeats", "series")[::4]
+    for each in (slices for volume in volumes for slices in np.moveaxis(volume, -1, 0)[:8]):
+        smoothed = ndimage.gaussian_filter(each[0], 2)
+        mask = smoothed > level * np.quantile(smoothed, 0.95)
+        mask[:, mask.shape[1] // 2 + margin :] = False
+        case = cases.repeated("", each, mask)
+        result = sv.denoise(case.noisy, mask=mask)
+        assert case.error(result.image) < NO_HARM * case.error(case.noisy)
+
+
+@pytest.mark.usefixtures("scans")
 @pytest.mark.parametrize("index", range(8))
 def test_a_brain_beside_quiet_air_is_not_taken_for_photon_noise(index):
     case = cases.repeated("", scans.stored("epi_pair", "repeats")[..., index])
