@@ -31,6 +31,8 @@ STEEP = 3.2  # the rise from which the image was filtered, so that its floor is 
 # counts, whose floor is flat, are more skewed than an exponential distribution.
 SKEWED, EXPONENTIAL = 0.4, 2.0
 WIDESPREAD = 0.4  # of the patches' variance. With less, the skewness may be that of edges.
+FEATURELESS = 1.5  # times σ: the standard deviation of an image with about as much signal as noise
+FEWEST_PIXELS = 500  # with fewer, two filters often agree on an anatomy by chance
 QUIET = 0.25  # the quantile of a σ map that stands for its background
 SAFE = 0.5  # of a σ that failed its test. Harm starts at 1.4 times the true one.
 REFUTED = 0.55  # the σ that small filters allow ÷ the model's, below which the model is wrong
@@ -66,11 +68,10 @@ def _is_texture(fit: PatchFit, variance: float, floor: Floor) -> bool:
     higher where edges hold most of the patches' variance, since they may have made the floor. Spots
     are told by their skewness, and the floor beneath them need not be flat.
     """
-    explained = variance / fit.at_patches(fit.cells.pixel_variance).mean()
-    has_spots = explained > WIDESPREAD and np.median(fit.patches.skewness) > SKEWED
+    has_spots = fit.explained > WIDESPREAD and np.median(fit.patches.skewness) > SKEWED
     rise = min(floor.rise, SLOPING * floor.narrow_rise**2, LEVEL if has_spots else np.inf)
     height = np.log(variance / (FLAT * floor.variance))
-    return bool(rise < NO_FLOOR and height * explained > 2 * np.log(rise))
+    return bool(rise < NO_FLOOR and height * fit.explained > 2 * np.log(rise))
 
 
 def _follows_anatomy(fit: PatchFit, floor: Floor) -> bool:
@@ -96,6 +97,20 @@ def _is_refuted(seen: np.ndarray, noise: Noise) -> bool:
 
 def _tested(seen: np.ndarray, noise: Noise) -> Noise:
     return bounds.white_noise(seen) if _is_refuted(seen, noise) else noise
+
+
+def _without_patches(seen: np.ndarray) -> Noise:
+    """White noise at the bound, if the image holds little else, or behaves as such.
+
+    A small or thin anatomy varies from one pixel to the next as noise does, and raises the bound.
+    But it varies more at a distance of two pixels, where white noise does not.
+    """
+    white = bounds.white_noise(seen)
+    if not white.is_measured or np.nanstd(seen) < FEATURELESS * white.sigma.max():
+        return white
+    (excess,) = bounds.filter_bounds(seen, Covariance.of(white.sigma), bounds.TWO_APART)
+    is_white = np.isfinite(seen).sum() >= FEWEST_PIXELS and excess < bounds.AGREEMENT
+    return white if is_white else Noise.unmeasured(bounds.NEGLIGIBLE * white.sigma)
 
 
 def _of_pixels(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> Noise | None:
@@ -159,9 +174,8 @@ def noise_of_slices(stack: np.ndarray, live: np.ndarray, magnitude: bool | None)
     magnitude
         As for :func:`~svsure_lib.denoise`.
     """
-    noise = _of_pixels(stack, live, magnitude) or bounds.white_noise(
-        np.where(live, stack.real, np.nan)
-    )
+    if not (noise := _of_pixels(stack, live, magnitude)):
+        return _without_patches(np.where(live, stack.real, np.nan))
     if noise.is_measured:
         return noise
     level = local_mean(stack.real, live, OUTLINE_WIDTH * IN_PLANE)

@@ -49,6 +49,8 @@ EXCESS_AT_LOW_FREQUENCIES, ANISOTROPY = (1.18, 1.55), (0.2, 0.4)
 SHADED = 2.5  # the lowest frequencies' energy ÷ the noise's, beyond which a patch is not flat
 # The fit passes its test if this fraction of the quietest energy is noise, and of the patches too.
 LEAST_NOISE, LEAST_AREA = 0.5, 0.08
+MOST_EXPLAINED = 0.6  # of their variance, by larger patches than the noise's band needs
+LEAST_IF_UNSURE = 0.85  # the first of those, for larger patches whose uncertainty has no bound
 # Anatomy too grows with brightness, so a power law needs this fraction of the energy to be noise;
 # or only the second, if the law leaves under the third of the variance of the patches' log energy.
 CLEAR, CLEAR_IF_TIGHT, TIGHT = 0.95, 0.55, 0.24
@@ -157,18 +159,22 @@ class PatchFit:
         return float(np.average(self.at_patches(self.cells.noise_only), 0, self.variance))
 
     @cached_property
+    def explained(self) -> float:
+        """The fraction of the variance of the patches' pixels that the fit puts down to noise."""
+        of_pixels = self.at_patches(self.cells.pixel_variance).mean()
+        return float(self.variance.mean() * self.dct_variances().mean() / of_pixels)
+
+    @cached_property
     def uncertainty(self) -> float:
         """That of σ². It grows with the variance that was put down to anatomy, and may be noise."""
         excess = self.patches.nearby(
             self.misfit, self.at_patches(self.cells.dof), self.patches.size
         )
-        explained = self.spectrum.noise_fraction / np.average(excess.clip(1, 2), 0, self.variance)
-        if 1 - explained > MOST_UNEXPLAINED or not self.is_measured:
+        seen = self.spectrum.noise_fraction / np.average(excess.clip(1, 2), 0, self.variance)
+        if 1 - seen > MOST_UNEXPLAINED or not self.is_measured:
             return np.inf
         sampling = 0.5 / self.patches.count**0.5
-        return math.hypot(
-            LEAST_UNCERTAINTY, 1 / explained - 1, self.spectrum.extrapolated, sampling
-        )
+        return math.hypot(LEAST_UNCERTAINTY, 1 / seen - 1, self.spectrum.extrapolated, sampling)
 
     def dct_variances(self) -> np.ndarray:
         """The noise at every frequency of a patch, also those above the ones that were tested."""
@@ -291,9 +297,9 @@ def _fitted(patches: Patches, pixels: np.ndarray, magnitude: bool | None) -> Pat
 def fit_patches(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> PatchFit | None:
     """The fit to the ``live`` pixels of a (slice, row, column) stack, if it holds enough patches.
 
-    Smooth noise shows only in large patches, but in those a texture passes for noise. So they are
-    enlarged until the fit is sure, or to one size beyond the first that spans the noise's band.
-    The surest fit is returned.
+    Smooth noise shows only in large patches, so they are enlarged until the fit is sure, and the
+    surest is returned. But in large patches a texture passes for noise. So once they span the
+    noise's band, a larger fit counts only if it leaves much of the image as signal.
     """
     fits: list[PatchFit] = []
     fewest, is_cut_off, is_spanned = FEWEST_PATCHES, False, False
@@ -301,15 +307,20 @@ def fit_patches(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> 
         if not (patches := Patches.cut(stack, live, size)) or patches.count < fewest:
             break
         fit = _fitted(patches, stack[live], magnitude)
+        if is_spanned and fit.explained > MOST_EXPLAINED:
+            break
         if not fits:
             is_cut_off = fit.spectrum.is_cut_off
             fewest = FEWEST_IF_CUT_OFF if is_cut_off else FEWEST_LARGER
         # Unless a filter has left nothing above it, it must level off as only noise does.
-        if not fits or (fit.is_measured and (fit.spectrum.has_plateau or is_cut_off)):
+        is_noise = fit.uncertainty < np.inf or (
+            fit.is_measured and fit.spectrum.noise_fraction > LEAST_IF_UNSURE
+        )
+        if not fits or (is_noise and (fit.spectrum.has_plateau or is_cut_off)):
             fits.append(fit)
-        if is_spanned or fit.uncertainty < SURE_ENOUGH:
+        if fit.uncertainty < SURE_ENOUGH:
             break
-        is_spanned = fit.is_measured and not fit.spectrum.is_cut_off
+        is_spanned |= fit.is_measured and not fit.spectrum.is_cut_off
         if isinstance(fit.map.law, Magnitude):  # larger patches would hold less pure air
             magnitude = True
     return min(reversed(fits), key=lambda fit: fit.uncertainty, default=None)

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 from scipy import ndimage
-from skimage import data
+from skimage import data, transform
 
 import svsure_lib as sv
 from benchmarks import cases, families, scans
@@ -270,6 +270,18 @@ def test_a_fit_that_fails_within_a_mask_leads_to_no_other_guess(level, margin):
         mask[:, mask.shape[1] // 2 + margin :] = False
         case = cases.repeated("", each, mask)
         result = sv.denoise(case.noisy, mask=mask)
+        assert case.error(result.image) < NO_HARM * case.error(case.noisy)
+
+
+@pytest.mark.usefixtures("scans")
+@pytest.mark.parametrize("volume", [0, 4, 9])
+@pytest.mark.parametrize("kept", [0.3, 0.5])
+def test_a_brain_too_small_for_any_patch_is_not_taken_for_white_noise(volume, kept):
+    repeats = scans.stored("asl_repeats", "repeats")[:, volume]
+    for each in np.moveaxis(transform.downscale_local_mean(repeats, (1, 2, 2, 1)), -1, 0):
+        smoothed = ndimage.gaussian_filter(each.mean(axis=0), 1.5)
+        case = cases.repeated("", each, smoothed > np.quantile(smoothed, 1 - kept))
+        result = sv.denoise(case.noisy, mask=case.mask)
         assert case.error(result.image) < NO_HARM * case.error(case.noisy)
 
 
