@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 import PIL.Image
-from scipy import ndimage
+from scipy import ndimage, signal
 from skimage import data, transform
 
 from . import cases
@@ -121,6 +121,19 @@ def emission_slice(rng: np.random.Generator) -> Pair:
     truth = ndimage.gaussian_filter(cases.brain()[::2, ::2], 1) + between(5, 100)
     field = ndimage.gaussian_filter(rng.standard_normal(truth.shape), between(0.7, 1))
     return truth + between(2, 6) * np.sqrt(truth) * field / field.std(), truth
+
+
+def coarse_slice(rng: np.random.Generator) -> Pair:
+    """A clean MR slice of low resolution, as in fMRI, whose tissue has detail in every pixel."""
+    between, one_of = draws(rng)
+    side = one_of(64, 64, 96)
+    rows, columns = np.indices((3 * side,) * 2) / (1.5 * side) - 1
+    head = np.hypot(rows / rng.uniform(0.7, 1), columns) < rng.uniform(0.4, 0.8)
+    detail = _power_law(rng.standard_normal(head.shape), rng.uniform(1, 1.5), 0.01)
+    tissue = 1000 * head * (1 + between(0.1, 0.4) * detail / detail.std())
+    truth = np.abs(signal.resample(signal.resample(tissue, side), side, axis=1))
+    noisy, truth = cases.coils(between(0.5, 8), 1)(truth, rng)
+    return noisy.round(), truth
 
 
 def jpeg(rng: np.random.Generator) -> Pair:
@@ -279,7 +292,7 @@ def mammogram(rng: np.random.Generator) -> Pair:
 
 
 # One image cannot always tell these from noise, so they show the harm that remains.
-LOOK_ALIKES = [filtered_texture, sharp_spots, fractal, mammogram]
+LOOK_ALIKES = [filtered_texture, sharp_spots, fractal, mammogram, coarse_slice]
 FAMILIES: list[Callable[[np.random.Generator], Pair]] = [
     chessboard,
     grating,

@@ -16,7 +16,9 @@
   }
 
   function fitTable(frame) {
-    const overflows = () => frame.scrollWidth > frame.clientWidth + 1;
+    // scrollWidth is rounded to whole pixels, and would hide a table that is just too wide.
+    const width = (element) => element.getBoundingClientRect().width;
+    const overflows = () => width(frame.querySelector(":scope > table")) > width(frame) + 0.5;
     frame.classList.remove("tight", "scrolls");
     frame.classList.toggle("tight", overflows());
     frame.classList.toggle("scrolls", overflows());

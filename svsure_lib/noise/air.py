@@ -91,6 +91,8 @@ def magnitude_of(cells: LocalVariances, is_known: bool, is_counted: bool) -> Mag
     is_rayleigh = abs(from_rayleigh) < RAYLEIGH and skew < USUAL_SKEW + error and not is_counted
     is_sequence = len(cells.level) > 1
     contrast, most = AGAINST_PHOTONS
-    if is_rayleigh and (is_sequence or _fano_ratio(cells, air, contrast) == np.inf):
+    ratio = _fano_ratio(cells, air, contrast)
+    if is_rayleigh and (is_sequence or ratio == np.inf):
         contrast, most = AGAINST_SPECKLE[is_sequence]
-    return Magnitude(coils) if _fano_ratio(cells, air, contrast) < most else None
+        ratio = _fano_ratio(cells, air, contrast)
+    return Magnitude(coils) if ratio < most else None

@@ -22,6 +22,7 @@ from .model import LEAST_UNCERTAINTY, SURE_ENOUGH, Noise
 from .patch_fit import LEAST_NOISE, PatchFit, fit_patches
 from .selection import BRIGHTEST
 from .stacks import IN_PLANE
+from .tissue import QUIET, may_be_tissue
 
 PERIODIC = 0.3  # of the noise's variance. With more in narrow peaks, they distort its spectrum.
 LEVEL = 1.5  # the rise of the floor up to which it is white noise, under a pattern or spots
@@ -33,11 +34,8 @@ SKEWED, EXPONENTIAL = 0.4, 2.0
 WIDESPREAD = 0.4  # of the patches' variance. With less, the skewness may be that of edges.
 FEATURELESS = 1.5  # times σ: the standard deviation of an image with about as much signal as noise
 FEWEST_PIXELS = 500  # with fewer, two filters often agree on an anatomy by chance
-QUIET = 0.25  # the quantile of a σ map that stands for its background
 SAFE = 0.5  # of a σ that failed its test. Harm starts at 1.4 times the true one.
 REFUTED = 0.55  # the σ that small filters allow ÷ the model's, below which the model is wrong
-DOUBTFUL = 0.4  # the uncertainty of photon noise, from which it may be anatomy's
-MOSTLY = 0.6  # of its variance, that must then lie in patches which look like noise alone
 BRIGHT = 0.4  # of the highest σ of photon noise: where bright cells are measured
 MISSED = 1.15  # the factor by which their σ must exceed the fit's, to replace it
 # A slice with fewer pixels shows its anatomy at the scale of the noise, and has too few patches to
@@ -72,16 +70,6 @@ def _is_texture(fit: PatchFit, variance: float, floor: Floor) -> bool:
     rise = min(floor.rise, SLOPING * floor.narrow_rise**2, LEVEL if has_spots else np.inf)
     height = np.log(variance / (FLAT * floor.variance))
     return bool(rise < NO_FLOOR and height * fit.explained > 2 * np.log(rise))
-
-
-def _follows_anatomy(fit: PatchFit, floor: Floor) -> bool:
-    """Whether a variance that grows with the brightness may be that of the tissue's detail.
-
-    Beside quiet air, any tissue looks like photon noise. So such a model must be sure, unless the
-    noise was filtered: then it never is, but most of the bright patches must look like noise.
-    """
-    is_filtered = floor.rise > STEEP and fit.noise_only > MOSTLY
-    return isinstance(fit.map.law, Photon) and fit.uncertainty > DOUBTFUL and not is_filtered
 
 
 def _safe(seen: np.ndarray, guess: float) -> Noise:
@@ -138,13 +126,14 @@ def _of_pixels(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> N
     # A periodic pattern, dense points or an even texture is in every patch. The floor then tells
     # the noise better, unless the first two have raised it as well.
     variance = np.mean(noise.covariance(stack).sigma[live] ** 2)
-    is_periodic = bounds.in_peaks(seen) > PERIODIC * variance
+    is_sure = noise.uncertainty < SURE_ENOUGH
+    is_clear = is_sure and variance < floor.variance  # a pattern in every patch would raise it
+    is_periodic = not is_clear and bounds.in_peaks(seen) > PERIODIC * variance
     has_points = floor.rise < np.inf and np.median(fit.patches.skewness) > EXPONENTIAL
     if floor.rise > LEVEL and (is_periodic or has_points):
         return bounds.white_noise(seen)
     is_texture = is_periodic or _is_texture(fit, variance, floor)
-    is_surer = floor.rise < FLAT and noise.uncertainty > SURE_ENOUGH
-    if is_surer or (is_texture and floor.rise < SLOPING):
+    if (is_texture and floor.rise < SLOPING) or (floor.rise < FLAT and not is_sure):
         return _tested(seen, floor.noise(stack.real, live, level, magnitude))
 
     # With no floor to turn to, a fit that may hold anatomy gives only a level that is safe.
@@ -152,10 +141,9 @@ def _of_pixels(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> N
     if is_small and noise.uncertainty > np.interp(len(stack), SLICES, SURE_IF_SMALL):
         return Noise.unmeasured(bounds.NEGLIGIBLE * quiet * live)
     if is_texture or (floor.rise > STEEP and fit.spectrum.noise_fraction < LEAST_NOISE):
-        return _safe(seen, floor.variance**0.5)
-    if not fit.is_measured or _follows_anatomy(fit, floor):
-        quiet *= fit.spectrum.noise_fraction**0.5
-        return _safe(seen, quiet / SAFE if fit.is_measured else quiet)
+        return _safe(seen, min(floor.variance**0.5, quiet))
+    if not fit.is_measured:
+        return _safe(seen, quiet * fit.spectrum.noise_fraction**0.5)
     return _tested(seen, noise)
 
 
@@ -174,8 +162,11 @@ def noise_of_slices(stack: np.ndarray, live: np.ndarray, magnitude: bool | None)
     magnitude
         As for :func:`~svsure_lib.denoise`.
     """
+    seen = np.where(live, stack.real, np.nan)
     if not (noise := _of_pixels(stack, live, magnitude)):
-        return _without_patches(np.where(live, stack.real, np.nan))
+        return _without_patches(seen)
+    if may_be_tissue(noise, stack, live):
+        noise = _safe(seen, np.quantile(noise.sigma[live], QUIET / 2))
     if noise.is_measured:
         return noise
     level = local_mean(stack.real, live, OUTLINE_WIDTH * IN_PLANE)
@@ -187,4 +178,5 @@ def noise_of_slices(stack: np.ndarray, live: np.ndarray, magnitude: bool | None)
     logs = np.log(np.abs(stack - local_mean(stack, live, IN_PLANE)) + 1e-15)
     around = local_mean(logs - logs[subject].mean(), live & ~subject, BACKGROUND_WIDTH * IN_PLANE)
     outer = np.median(inner.sigma[subject]) * np.exp(np.minimum(around, 0))
-    return replace(inner, sigma=np.where(subject, inner.sigma, outer))
+    whole = replace(inner, sigma=np.where(subject, inner.sigma, outer))
+    return noise if may_be_tissue(whole, stack, live) else whole

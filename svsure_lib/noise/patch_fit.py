@@ -153,11 +153,6 @@ class PatchFit:
         is_seen = fits.mean() > max(LEAST_AREA, 3 / self.patches.count)
         return bool(is_seen and self.spectrum.noise_fraction > LEAST_NOISE)
 
-    @property
-    def noise_only(self) -> float:
-        """The fraction of the model's variance that lies in patches which look like noise alone."""
-        return float(np.average(self.at_patches(self.cells.noise_only), 0, self.variance))
-
     @cached_property
     def explained(self) -> float:
         """The fraction of the variance of the patches' pixels that the fit puts down to noise."""

@@ -106,6 +106,7 @@ def test_hidden_noise_is_called_unknown_and_no_harm_is_done(add, truth):
         (families.exported, 12, 0.35),
         (families.filtered_texture, 12, NO_HARM),
         (families.mammogram, 6, NO_HARM),
+        (families.coarse_slice, 12, NO_HARM),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )

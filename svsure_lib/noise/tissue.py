@@ -1,0 +1,45 @@
+"""Tests an estimate of the noise that is far stronger in the subject than around it.
+
+Photon noise and a g-factor are like that. But so is the fine detail of any tissue beside quiet air,
+and in a clean image of low resolution that detail has no direction and a nearly flat spectrum.
+"""
+
+import numpy as np
+
+from .correlation import Correlation
+from .floor import FLAT, NO_FLOOR, Floor
+from .laws import Photon
+from .model import Noise
+
+QUIET, DARKEST = 0.25, 0.02  # the quantiles of σ and of the values that stand for the background
+UNEVEN = 2.5  # σ in the subject ÷ that. Below this, the background vouches for the subject.
+# The most contrast, σ ÷ brightness, that tissue has at the scale of the noise; and the same in an
+# image that a filter has made smooth, such as one from PET.
+CONTRAST, FILTERED_CONTRAST = 0.45, 0.06
+RESOLVED = 8000  # independent values across a subject, from which its detail is wider than they are
+SMOOTH = 2.2  # pixels that share one noise value: a lag-1 near 0.5, which sharp detail has not
+DOUBTFUL = 0.4  # the uncertainty from which photon noise may be detail, however even it is
+
+
+def may_be_tissue(noise: Noise, stack: np.ndarray, live: np.ndarray) -> bool:
+    """Whether this noise may be the detail of the tissue in a (slice, row, column) stack.
+
+    A detector's noise is white, and leaves a flat floor in the spectrum, where tissue leaves a
+    slope. So an uneven σ is believed only over a flat floor. That floor may slope the more, the
+    larger the subject is, since its outline then makes the slope, and the nearer the noise is to
+    a contrast that no tissue has. The slice with the most noise speaks for the stack.
+    """
+    index = np.sum(noise.sigma**2 * live, axis=(1, 2)).argmax()
+    sigma, values = (each[index, live[index]] for each in (noise.sigma, stack.real))
+    variance = sigma**2 + 1e-30
+    typical = np.sqrt(np.average(variance, weights=variance))
+    brightness = np.average(values, weights=variance) - np.quantile(values, DARKEST)
+    is_doubtful = isinstance(noise.law, Photon) and noise.uncertainty > DOUBTFUL
+    if not (is_doubtful or UNEVEN * np.quantile(sigma, QUIET) < typical):
+        return False
+    overlap = (noise.correlation or Correlation.white(3)).of_axes([1, 2]).overlap(live.shape[1:])
+    size = variance.sum() / typical**2 / overlap / RESOLVED
+    rise = Floor.of(stack.real, live).rise
+    is_filtered = rise > NO_FLOOR and overlap > SMOOTH and noise.is_measured
+    contrast = typical / max(brightness, 1e-30) / (FILTERED_CONTRAST if is_filtered else CONTRAST)
+    return contrast < 1 and (is_doubtful or rise > FLAT * (1 + size**2 + contrast**2))
