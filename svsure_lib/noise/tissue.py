@@ -1,7 +1,7 @@
 """Tests an estimate of the noise that is far stronger in the subject than around it.
 
 Photon noise and a g-factor are like that. But so is the fine detail of any tissue beside quiet air,
-and in a clean image of low resolution that detail has no direction and a nearly flat spectrum.
+and in a clean image of low resolution that detail has no direction, and fills every patch.
 """
 
 import numpy as np
