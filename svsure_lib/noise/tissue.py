@@ -7,39 +7,41 @@ and in a clean image of low resolution that detail has no direction, and fills e
 import numpy as np
 
 from .correlation import Correlation
-from .floor import FLAT, NO_FLOOR, Floor
+from .floor import NO_FLOOR, Floor
 from .laws import Photon
 from .model import Noise
 
 QUIET, DARKEST = 0.25, 0.02  # the quantiles of σ and of the values that stand for the background
-UNEVEN = 2.5  # σ in the subject ÷ that. Below this, the background vouches for the subject.
-# The most contrast, σ ÷ brightness, that tissue has at the scale of the noise; and the same in an
-# image that a filter has made smooth, such as one from PET.
-CONTRAST, FILTERED_CONTRAST = 0.45, 0.06
+UNEVEN = 2.5  # σ in the subject ÷ that. Below this, the background confirms the estimate.
+# Two contrasts, as σ ÷ brightness: the fine detail of tissue often has the first, never the second.
+FAINT, STRONG = 0.06, 0.45
+FLAT_IF_SMALL = 1.35  # the rise that sampling error gives a flat floor, if few pixels make it
 RESOLVED = 8000  # independent values across a subject, from which its detail is wider than they are
 SMOOTH = 2.2  # pixels that share one noise value: a lag-1 near 0.5, which sharp detail has not
-DOUBTFUL = 0.4  # the uncertainty from which photon noise may be detail, however even it is
+DOUBTFUL = 0.4  # the uncertainty from which faint photon noise may be detail, however even it is
 
 
 def may_be_tissue(noise: Noise, stack: np.ndarray, live: np.ndarray) -> bool:
     """Whether this noise may be the detail of the tissue in a (slice, row, column) stack.
 
     A detector's noise is white, and leaves a flat floor in the spectrum, where tissue leaves a
-    slope. So an uneven σ is believed only over a flat floor. That floor may slope the more, the
-    larger the subject is, since its outline then makes the slope, and the nearer the noise is to
-    a contrast that no tissue has. The slice with the most noise speaks for the stack.
+    slope. So an uneven σ is believed only over a flat floor. The floor of a large subject may
+    slope, since its outline then makes the slope, and so may that of a noise too strong for tissue.
+    The slice with the most noise speaks for the stack.
     """
     index = np.sum(noise.sigma**2 * live, axis=(1, 2)).argmax()
     sigma, values = (each[index, live[index]] for each in (noise.sigma, stack.real))
     variance = sigma**2 + 1e-30
     typical = np.sqrt(np.average(variance, weights=variance))
     brightness = np.average(values, weights=variance) - np.quantile(values, DARKEST)
-    is_doubtful = isinstance(noise.law, Photon) and noise.uncertainty > DOUBTFUL
-    if not (is_doubtful or UNEVEN * np.quantile(sigma, QUIET) < typical):
+    contrast = typical / max(brightness, 1e-30)
+    if isinstance(noise.law, Photon) and noise.uncertainty > DOUBTFUL and contrast < FAINT:
+        return True
+    if typical < UNEVEN * np.quantile(sigma, QUIET) or contrast > STRONG:
         return False
     overlap = (noise.correlation or Correlation.white(3)).of_axes([1, 2]).overlap(live.shape[1:])
     size = variance.sum() / typical**2 / overlap / RESOLVED
     rise = Floor.of(stack.real, live).rise
-    is_filtered = rise > NO_FLOOR and overlap > SMOOTH and noise.is_measured
-    contrast = typical / max(brightness, 1e-30) / (FILTERED_CONTRAST if is_filtered else CONTRAST)
-    return contrast < 1 and (is_doubtful or rise > FLAT * (1 + size**2 + contrast**2))
+    if rise > NO_FLOOR and overlap > SMOOTH and noise.is_measured:  # it was filtered, as in PET
+        return bool(contrast < FAINT)
+    return bool(rise > FLAT_IF_SMALL * (1 + size**2))

@@ -79,7 +79,8 @@ class Risk:
         return (
             "The risk is negative, far beyond its error bar, so the noise model is wrong: sigma "
             "is too large (was a variance passed for a standard deviation?), or the noise is "
-            "correlated and was given as white."
+            "correlated and was given as white. SURE also assumes nearly Gaussian noise, which "
+            "rare counts do not have."
         )
 
 
