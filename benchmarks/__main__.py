@@ -25,6 +25,7 @@ NAMES = (
     "images",
     "cines",
     "series",
+    "moving",
     "measurements",
     "lumens",
     "flows",

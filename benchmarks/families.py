@@ -27,7 +27,7 @@ def _turned(rng: np.random.Generator, zoom: int = 1) -> tuple[np.ndarray, np.nda
     return places.real, places.imag
 
 
-def _crop(picture: np.ndarray, side: int, rng: np.random.Generator) -> np.ndarray:
+def crop(picture: np.ndarray, side: int, rng: np.random.Generator) -> np.ndarray:
     first = rng.integers(np.subtract(picture.shape[:2], side) + 1)
     return picture[*map(slice, first, first + side)]
 
@@ -69,7 +69,7 @@ def bayer(rng: np.random.Generator) -> Pair:
     between, one_of = draws(rng)
     colours = transform.downscale_local_mean(one_of(data.coffee, data.rocket)(), (2, 2, 1))
     filters = np.add.outer(*[np.arange(SIDE) % 2] * 2)[..., None]
-    mosaic = np.take_along_axis(_crop(colours, SIDE, rng) * [0.6, 1, 0.5], filters, 2)[..., 0]
+    mosaic = np.take_along_axis(crop(colours, SIDE, rng) * [0.6, 1, 0.5], filters, 2)[..., 0]
     truth = mosaic * between(30, 5000) / mosaic.mean()
     return rng.poisson(truth).astype(float), truth
 

@@ -17,9 +17,9 @@ def boxes(shape: Sequence[int], counts: Sequence[int] | np.ndarray) -> list[Box]
     return list(itertools.product(*spans))
 
 
-def fullest(live: np.ndarray, most: int) -> Box:
-    """The box of up to about ``most`` elements that holds the most live ones."""
-    counts = np.ones(live.ndim, int)
-    while live.size > most * counts.prod():
-        counts[np.argmax(live.shape / counts)] += 1
-    return max(boxes(live.shape, counts), key=lambda box: np.count_nonzero(live[box]))
+def fullest(weights: np.ndarray, most: int) -> Box:
+    """The box of up to about ``most`` elements whose weights, such as a mask, sum to the most."""
+    counts = np.ones(weights.ndim, int)
+    while weights.size > most * counts.prod():
+        counts[np.argmax(weights.shape / counts)] += 1
+    return max(boxes(weights.shape, counts), key=lambda box: weights[box].sum())

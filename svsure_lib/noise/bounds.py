@@ -20,6 +20,9 @@ from .model import LEAST_UNCERTAINTY, Noise
 # Each filter is also applied transposed.
 NEIGHBOURS, TWO_APART = np.array([[1, -1]]), np.array([[1, 0, -1]])
 CHEQUER = NEIGHBOURS.T * NEIGHBOURS
+SMALL_FILTERS = NEIGHBOURS, TWO_APART, CHEQUER
+# A difference of sums is nearly Gaussian, even where most single pixels have caught no photon.
+TWO_BLOCKS = np.kron(NEIGHBOURS, np.ones((3, 3)))
 BANDS = (0.12, 0.35, 1.0)  # the edges of two bands, in cycles a pixel
 FEWEST_VALUES, SAMPLED_VALUES = 12, 2**13  # of a filter: to say anything, and to say enough
 TRANSFORMED_VALUES = 2**18  # enough for a spectrum, so further slices are passed over
@@ -29,6 +32,7 @@ ROUNDS = 5  # of clipping, by which it has settled
 CLIPPED_RMS = 0.88  # of a unit Gaussian that is clipped there
 FAINTEST_GAIN = 0.1  # of a filter for the model's noise, below which the model is not precise
 FEW_STEPS = 1.5  # of rounding. A smaller σ is that of a count or two, which is far from Gaussian.
+REFUTED = 0.55  # the σ that small filters allow ÷ the model's, below which the model is wrong
 AGREEMENT = 1.25  # between the σ of two filters, for the noise to count as white
 NEGLIGIBLE = 0.01  # of a bound that may be all anatomy: next to nothing is then removed
 FLOOR = 0.25  # of the local mean power, to which an empty band is raised
@@ -115,14 +119,23 @@ def allowed(stack: np.ndarray, noise: Covariance) -> float:
     """The most by which this noise's σ could be multiplied, given all the small filters.
 
     Only the pixels that hold most of its variance are tested, and not those that may be equal in
-    spite of noise: for want of photons, by saturation, or by rounding.
+    spite of noise: by saturation, by rounding, or for want of photons. The last can still be tested
+    in blocks, which also respond to noise that is too smooth for the other filters.
     """
     live = np.isfinite(stack)
     is_strong = noise.sigma > np.maximum(rms(noise.sigma[live]) / 2, FEW_STEPS * _steps(stack))
     is_lit = stack - np.nanmin(stack) > noise.sigma / 2
-    is_grey = is_lit & (stack < np.nanmax(stack))  # a mask has no such pixel
-    tested = noise.scaled(is_strong & (is_grey if is_grey.any() else is_lit))
-    return min(filter_bounds(stack, tested, NEIGHBOURS, TWO_APART, CHEQUER))
+    is_unsaturated = stack < np.nanmax(stack)
+    if not (is_lit & is_unsaturated).any():  # a mask, or single photons
+        return min(filter_bounds(stack, noise.scaled(is_strong & is_lit), *SMALL_FILTERS))
+    tested = noise.scaled(is_strong & is_unsaturated)
+    of_blocks = filter_bounds(stack, tested, TWO_BLOCKS)
+    return min(of_blocks + filter_bounds(stack, tested.scaled(is_lit), *SMALL_FILTERS))
+
+
+def is_refuted(seen: np.ndarray, noise: Noise) -> bool:
+    """Whether small filters respond far less than this noise would make them."""
+    return allowed(seen, noise.covariance(np.nan_to_num(seen))) < REFUTED
 
 
 def white_noise(stack: np.ndarray) -> Noise:
@@ -130,7 +143,7 @@ def white_noise(stack: np.ndarray) -> Noise:
     live = np.isfinite(stack)
     spectrum, radius = _transform(stack)
     unit = Covariance.of(np.ones(stack.shape))
-    near, apart, chequer = filter_bounds(stack, unit, NEIGHBOURS, TWO_APART, CHEQUER)
+    near, apart, chequer = filter_bounds(stack, unit, *SMALL_FILTERS)
     bands = [
         narrowest_scale(2**0.5 * spectrum.real[:, np.digitize(radius, BANDS) == k]) for k in (1, 2)
     ]

@@ -16,8 +16,6 @@ from .model import SURE_ENOUGH, Noise
 MISMATCH = 2.5  # a given σ that is this many times off is more than the estimate's own error
 WHITE_ENOUGH = 0.85  # the fraction of the given variance that the finest detail holds
 CHECKED_VALUES = 2**17  # enough to test a given σ
-# A difference of sums is nearly Gaussian, even where most single pixels have caught no photon.
-TWO_BLOCKS = np.kron(bounds.NEIGHBOURS, np.ones((3, 3)))
 FAR_TOO_LARGE = 1 / 3  # the σ that it allows ÷ the given one, at which that is refused
 VARIANCE_HINT = "was a variance given for a standard deviation, or is it in other units?"
 
@@ -43,7 +41,7 @@ def completed(
         unit = noise.sigma.max()
         seen = np.where(live[box], values[box].real, np.nan)
         expected = Covariance.of(noise.sigma[box] / unit, noise.correlation)
-        if bounds.filter_bounds(seen / unit, expected, TWO_BLOCKS)[0] < FAR_TOO_LARGE:
+        if bounds.filter_bounds(seen / unit, expected, bounds.TWO_BLOCKS)[0] < FAR_TOO_LARGE:
             raise ValueError(f"sigma is far larger than the noise in this image: {VARIANCE_HINT}")
     return noise
 

@@ -9,15 +9,15 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy import fft, optimize
+from scipy import fft, ndimage
 
 from svsure_lib._base import background
 from svsure_lib._base.arrays import rms, skewness
 from svsure_lib._base.smoothing import smooth
 from svsure_lib._base.tiles import fullest
 
-from . import pca
-from .correlation import FAINTEST_CORRELATION, Correlation
+from . import bounds, pca, temporal
+from .correlation import Correlation
 from .from_slices import noise_of_slices
 from .model import Noise
 from .residual_fit import CHECKED_VOXELS, ResidualFit
@@ -34,28 +34,18 @@ FEWEST = 0.1  # the quantile of the voxels' degrees of freedom that stands for t
 # hold anatomy or spots, and otherwise, since that estimator errs low on real scans.
 TOLERANCES, FEW_COMPONENTS = (1.15, 1.35), 2.5
 VAGUE = 0.7  # the uncertainty from which that estimator cannot refute a clean residual
-STILLEST = 0.3  # the fraction of the pixels from which a temporal spectrum is taken
-MOTION_WIDTHS = (0, 1.5, 1.5)  # of the average that tells which those are
-FAINTEST_POWER = 0.05  # of its highest, below which it is fitted by absolute and not relative error
-CUTOFFS = np.linspace(0.08, 0.5, 22)  # cycles a frame, of the bands that make such a spectrum
+# The finest detail of the whitened residual, weighted by the map ÷ unweighted. Noise gives about 1.
+# Below this, the map is high where the residual is smooth, as that of a moving object is.
+LEAST_DETAIL = 0.6
+WHITE = 1.05  # voxels that share one noise value. No moving object leaves so white a residual.
 FAINTEST_GAIN = 0.5  # of a temporal frequency. Weaker ones hold as much rounding as noise.
 FEWEST_FREQUENCIES = 7  # for PCA to part noise from movement
-LONGEST_LAG = 48  # frames
-FALLING = 1.35  # from a temporal spectrum's second quarter to its last: a lag-1 near 0.12
 FEWEST_FOR_A_SPECTRUM = {True: 4, False: 12}  # frames of a cine, and volumes of a series
-
-
-def _finest_detail(images: np.ndarray, live: np.ndarray) -> np.ndarray:
-    """Its (image, pixel) energy, in some of the pixels that are ``live`` in all the images."""
-    box = fullest(live, CHECKED_VOXELS)
-    detail = np.diff(np.diff(np.where(live[box], images[:, *box], np.nan), axis=2), axis=3)
-    detail = detail[:, np.isfinite(detail[0])] ** 2 + 1e-30
-    return detail if detail.size else np.ones((len(images), 1))
 
 
 def _gains(images: np.ndarray, live: np.ndarray) -> np.ndarray:
     """A first guess at each image's relative variance, which is 1 for all that are alike."""
-    detail = np.median(_finest_detail(images, live), axis=1).reshape(-1, 1, 1, 1)
+    detail = np.median(temporal.finest_detail(images, live), axis=1).reshape(-1, 1, 1, 1)
     gains = detail / np.quantile(detail, 0.5, method="lower")
     return np.where(abs(np.log(gains)) > np.log(ALIKE), gains, 1).astype("f4")
 
@@ -92,19 +82,25 @@ def _by_pca(
     fit = replace(fit, residual=residual, left=left).with_map().with_correlation()
     fewest = np.quantile(fit.dof[fit.dof > 0], FEWEST)
     hidden = HIDDEN_SIGNAL * max(1 - fewest / len(data), 0)
-    return fit.noise(hidden if _is_noise(fit, live, fewest) else np.inf)
+    return fit.noise(hidden if _is_noise(fit, fewest) else np.inf)
 
 
-def _is_noise(fit: ResidualFit, live: np.ndarray, components: float) -> bool:
+def _is_noise(fit: ResidualFit, components: float) -> bool:
     """Whether the estimator for one image finds as much noise in a residual as the ``fit`` does.
 
-    A residual that has several ``components`` and no spots is given the benefit of any doubt.
+    It is tested where the map is highest, since movement raises the map. A residual that has
+    several ``components`` and no spots is given the benefit of any doubt.
     """
     index = fit.left.sum(axis=(1, 2, 3)).argmax()
-    box = fullest(live, CHECKED_VOXELS)
-    residual, left = (each[index, *box] for each in (fit.residual, fit.left))
-    seen = left > 0
-    field = residual / np.sqrt(fit.variance(([index], *box))[0] * left + 1e-24)
+    variance = fit.variance(([index],))[0] * fit.left[index]
+    box = fullest(variance, CHECKED_VOXELS)
+    residual = fit.residual[index, *box]
+    variance = variance[box]
+    seen = variance > 0
+    field = residual / np.sqrt(variance + 1e-24)
+    detail = ndimage.correlate(field, bounds.CHEQUER[None])[seen] ** 2
+    if np.average(detail, weights=variance[seen]) < LEAST_DETAIL * detail.mean():
+        return False
     shown = noise_of_slices(field.round(4), seen, False)  # so that blank areas are exactly 0
     # Smoothing takes the skewness out of photons, and leaves that of spots.
     smoothed, single = (
@@ -113,32 +109,6 @@ def _is_noise(fit: ResidualFit, live: np.ndarray, components: float) -> bool:
     is_clean = components > FEW_COMPONENTS and smoothed < SKEWED + SKEW_KEPT * single
     agrees = TOLERANCES[int(is_clean)] * rms(shown.sigma[seen]) > 1
     return bool(agrees or (is_clean and shown.uncertainty > VAGUE))
-
-
-def _temporal_spectrum(frames: np.ndarray, live: np.ndarray) -> np.ndarray:
-    """The noise's variance in each DCT coefficient along time but the first, up to a factor.
-
-    It is that of the finest spatial detail, in the pixels whose energy is least concentrated in
-    the slowest changes nearby.
-    """
-    waves = fft.dct(frames[:, *(box := fullest(live, CHECKED_VOXELS))], axis=0)[1:]
-    coarse, whole = (np.sum(each**2, axis=0) for each in (smooth(waves, (0, 0, 1, 1)), waves))
-    motion = smooth(coarse / (whole + 1e-30), MOTION_WIDTHS)
-    still = live[box] & (motion <= np.quantile(motion[live[box]], STILLEST))
-    detail = _finest_detail(waves, still)
-    return np.mean(detail / smooth(detail.mean(axis=0), 2), axis=1)
-
-
-def _temporal_lags(spectrum: np.ndarray) -> np.ndarray:
-    """The correlation of the falling spectrum that fits best. Any such is a sum of flat bands."""
-    bands = np.sinc(2 * np.outer(CUTOFFS, range(LONGEST_LAG)))
-    design = [
-        Correlation.separable([each]).dct_variances([len(spectrum) + 1])[1:] for each in bands
-    ]
-    weight = 1 / (spectrum + FAINTEST_POWER * spectrum.max())
-    amounts, _ = optimize.nnls((design * weight).T, spectrum * weight)
-    lags = amounts @ bands / amounts.sum()
-    return lags if lags[1] > FAINTEST_CORRELATION else lags[:1]
 
 
 def _by_fast_changes(
@@ -171,12 +141,24 @@ def _together(is_cine: bool, images: np.ndarray, live: np.ndarray, magnitude: bo
     A cine's serve unless it has spots that blink. Volumes' serve if they clearly share their noise.
     """
     if len(images) >= FEWEST_FOR_A_SPECTRUM[is_cine] and np.all(_gains(images, live) == 1):
-        spectrum = _temporal_spectrum(images, live)
-        _, middle, _, fast = map(np.median, np.array_split(spectrum, 4))
-        lags = _temporal_lags(spectrum) if is_cine or middle > FALLING * fast else np.ones(1)
+        if (lags := temporal.lags_of(images, live, is_cine)) is None:
+            # Taken as independent, the fast changes give the least that σ can be.
+            least = _by_fast_changes(images, live, np.ones(1), magnitude)
+            return replace(least, uncertainty=np.inf)
         if len(lags) > 1 or (is_cine and not _blinks(images, live)):
             return _by_fast_changes(images, live, lags, magnitude)
     return _by_pca(images, images, live, magnitude)
+
+
+def _is_refuted(images: np.ndarray, live: np.ndarray, noise: Noise) -> bool:
+    """Whether a correlated noise is more than the middle image has room for, and so is movement.
+
+    White noise is exempt, since sparse photons can fail that test.
+    """
+    image = images[len(images) // 2]
+    of_image = noise.rearranged(lambda each: each[len(each) // 2])
+    is_white = of_image.covariance(image).overlap < WHITE
+    return not is_white and bounds.is_refuted(np.where(live, image, np.nan), of_image)
 
 
 def _of_sequence(
@@ -190,9 +172,10 @@ def _of_sequence(
         real = background.bridge(real, ~alive & anywhere)
         live = anywhere
     if len(images) > 1:
-        found.append(_together(is_cine, real, live, known))
-        if found[0].is_measured:
-            return found[0]
+        together = _together(is_cine, real, live, known)
+        if together.is_measured and not _is_refuted(real, live, together):
+            return together
+        found.append(replace(together, uncertainty=np.inf))
     shape = -1, *live.shape[1:]
     singly = noise_of_slices(images.reshape(shape), alive.reshape(shape), magnitude)
     in_plane = singly.correlation and singly.correlation.of_axes([1, 2]).stacked().stacked()
