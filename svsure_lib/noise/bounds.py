@@ -32,7 +32,6 @@ ROUNDS = 5  # of clipping, by which it has settled
 CLIPPED_RMS = 0.88  # of a unit Gaussian that is clipped there
 FAINTEST_GAIN = 0.1  # of a filter for the model's noise, below which the model is not precise
 FEW_STEPS = 1.5  # of rounding. A smaller σ is that of a count or two, which is far from Gaussian.
-REFUTED = 0.55  # the σ that small filters allow ÷ the model's, below which the model is wrong
 AGREEMENT = 1.25  # between the σ of two filters, for the noise to count as white
 NEGLIGIBLE = 0.01  # of a bound that may be all anatomy: next to nothing is then removed
 FLOOR = 0.25  # of the local mean power, to which an empty band is raised
@@ -131,11 +130,6 @@ def allowed(stack: np.ndarray, noise: Covariance) -> float:
     tested = noise.scaled(is_strong & is_unsaturated)
     of_blocks = filter_bounds(stack, tested, TWO_BLOCKS)
     return min(of_blocks + filter_bounds(stack, tested.scaled(is_lit), *SMALL_FILTERS))
-
-
-def is_refuted(seen: np.ndarray, noise: Noise) -> bool:
-    """Whether small filters respond far less than this noise would make them."""
-    return allowed(seen, noise.covariance(np.nan_to_num(seen))) < REFUTED
 
 
 def white_noise(stack: np.ndarray) -> Noise:

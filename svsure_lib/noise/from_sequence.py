@@ -37,6 +37,7 @@ VAGUE = 0.7  # the uncertainty from which that estimator cannot refute a clean r
 # The finest detail of the whitened residual, weighted by the map ÷ unweighted. Noise gives about 1.
 # Below this, the map is high where the residual is smooth, as that of a moving object is.
 LEAST_DETAIL = 0.6
+REFUTED = 0.8  # the σ that small filters allow ÷ the fit's. Many images make that precise to 10%.
 WHITE = 1.05  # voxels that share one noise value. No moving object leaves so white a residual.
 FAINTEST_GAIN = 0.5  # of a temporal frequency. Weaker ones hold as much rounding as noise.
 FEWEST_FREQUENCIES = 7  # for PCA to part noise from movement
@@ -156,9 +157,9 @@ def _is_refuted(images: np.ndarray, live: np.ndarray, noise: Noise) -> bool:
     White noise is exempt, since sparse photons can fail that test.
     """
     image = images[len(images) // 2]
-    of_image = noise.rearranged(lambda each: each[len(each) // 2])
-    is_white = of_image.covariance(image).overlap < WHITE
-    return not is_white and bounds.is_refuted(np.where(live, image, np.nan), of_image)
+    covariance = noise.rearranged(lambda each: each[len(each) // 2]).covariance(image)
+    seen = np.where(live, image, np.nan)
+    return covariance.overlap > WHITE and bounds.allowed(seen, covariance) < REFUTED
 
 
 def _of_sequence(
@@ -173,9 +174,10 @@ def _of_sequence(
         live = anywhere
     if len(images) > 1:
         together = _together(is_cine, real, live, known)
-        if together.is_measured and not _is_refuted(real, live, together):
+        if not together.is_measured:
+            found.append(together)
+        elif not _is_refuted(real, live, together):
             return together
-        found.append(replace(together, uncertainty=np.inf))
     shape = -1, *live.shape[1:]
     singly = noise_of_slices(images.reshape(shape), alive.reshape(shape), magnitude)
     in_plane = singly.correlation and singly.correlation.of_axes([1, 2]).stacked().stacked()

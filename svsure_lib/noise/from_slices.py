@@ -35,6 +35,7 @@ WIDESPREAD = 0.4  # of the patches' variance. With less, the skewness may be tha
 FEATURELESS = 1.5  # times σ: the standard deviation of an image with about as much signal as noise
 FEWEST_PIXELS = 500  # with fewer, two filters often agree on an anatomy by chance
 SAFE = 0.5  # of a σ that failed its test. Harm starts at 1.4 times the true one.
+REFUTED = 0.55  # the σ that small filters allow ÷ the model's, below which the model is wrong
 BRIGHT = 0.4  # of the highest σ of photon noise: where bright cells are measured
 MISSED = 1.15  # the factor by which their σ must exceed the fit's, to replace it
 # A slice with fewer pixels shows its anatomy at the scale of the noise, and has too few patches to
@@ -77,8 +78,13 @@ def _safe(seen: np.ndarray, guess: float) -> Noise:
     return Noise.unmeasured(SAFE * min(bounds.allowed(seen, Covariance.of(sigma)), 1) * sigma)
 
 
+def _is_refuted(seen: np.ndarray, noise: Noise) -> bool:
+    """Whether small filters respond far less than this noise would make them."""
+    return bounds.allowed(seen, noise.covariance(np.nan_to_num(seen))) < REFUTED
+
+
 def _tested(seen: np.ndarray, noise: Noise) -> Noise:
-    return bounds.white_noise(seen) if bounds.is_refuted(seen, noise) else noise
+    return bounds.white_noise(seen) if _is_refuted(seen, noise) else noise
 
 
 def _without_patches(seen: np.ndarray) -> Noise:
@@ -113,7 +119,7 @@ def _of_pixels(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> N
         if (
             bright
             and MISSED * rms(noise.sigma) < rms(bright.sigma)
-            and not bounds.is_refuted(seen, bright)
+            and not _is_refuted(seen, bright)
         ):
             return bright
 
