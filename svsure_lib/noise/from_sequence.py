@@ -37,7 +37,6 @@ VAGUE = 0.7  # the uncertainty from which that estimator cannot refute a clean r
 # The finest detail of the whitened residual, weighted by the map ÷ unweighted. Noise gives about 1.
 # Below this, the map is high where the residual is smooth, as that of a moving object is.
 LEAST_DETAIL = 0.6
-REFUTED = 0.8  # the σ that small filters allow ÷ the fit's. Many images make that precise to 10%.
 WHITE = 1.05  # voxels that share one noise value. No moving object leaves so white a residual.
 FAINTEST_GAIN = 0.5  # of a temporal frequency. Weaker ones hold as much rounding as noise.
 FEWEST_FREQUENCIES = 7  # for PCA to part noise from movement
@@ -113,12 +112,20 @@ def _is_noise(fit: ResidualFit, components: float) -> bool:
 
 
 def _by_fast_changes(
-    frames: np.ndarray, live: np.ndarray, lags: np.ndarray, magnitude: bool | None
+    frames: np.ndarray, live: np.ndarray, lags: np.ndarray, may_move: bool, magnitude: bool | None
 ) -> Noise:
-    """From the highest temporal frequencies: one σ for all the frames, with these lags in time."""
+    """From the highest temporal frequencies: one σ for all the frames, with these lags in time.
+
+    A texture that moves slowly has such lags too. So if the scene ``may_move``, the noise counts as
+    measured only if the first frame alone shows as much.
+    """
     half = len(frames) // 2
-    if len(lags) > 1 and magnitude is None:  # air and tissue then differ in their fast changes
-        magnitude = noise_of_slices(frames[0], live, None).rician or None
+    most = np.inf
+    if len(lags) > 1:
+        first = noise_of_slices(frames[0], live, magnitude)
+        most = TOLERANCES[1] * rms(first.sigma * live) if may_move else np.inf
+        if first.rician:  # air and tissue then differ in their fast changes
+            magnitude = True
     gains = Correlation.separable([lags]).dct_variances([len(frames)]).reshape(-1, 1, 1, 1)
     last = max(int(np.sum(gains > FAINTEST_GAIN)), half + FEWEST_FREQUENCIES)
     fast = (fft.dct(frames, axis=0, norm="ortho") / np.sqrt(gains))[half:last]
@@ -126,6 +133,8 @@ def _by_fast_changes(
     sigma = np.sqrt(np.mean(noise.sigma**2, axis=0, keepdims=True))
     # A spectrum that falls must be extrapolated to the slow changes, which hold the signal.
     uncertainty = max(noise.uncertainty, HIDDEN_SIGNAL * (len(lags) > 1))
+    if rms(sigma * live) > most:
+        uncertainty = np.inf
     correlation = noise.correlation and noise.correlation.of_axes([1, 2, 3]).stacked(lags)
     return Noise(sigma, correlation, uncertainty, law=noise.law)
 
@@ -142,12 +151,9 @@ def _together(is_cine: bool, images: np.ndarray, live: np.ndarray, magnitude: bo
     A cine's serve unless it has spots that blink. Volumes' serve if they clearly share their noise.
     """
     if len(images) >= FEWEST_FOR_A_SPECTRUM[is_cine] and np.all(_gains(images, live) == 1):
-        if (lags := temporal.lags_of(images, live, is_cine)) is None:
-            # Taken as independent, the fast changes give the least that σ can be.
-            least = _by_fast_changes(images, live, np.ones(1), magnitude)
-            return replace(least, uncertainty=np.inf)
+        lags, may_move = temporal.lags_of(images, live, is_cine)
         if len(lags) > 1 or (is_cine and not _blinks(images, live)):
-            return _by_fast_changes(images, live, lags, magnitude)
+            return _by_fast_changes(images, live, lags, may_move, magnitude)
     return _by_pca(images, images, live, magnitude)
 
 
@@ -159,7 +165,8 @@ def _is_refuted(images: np.ndarray, live: np.ndarray, noise: Noise) -> bool:
     image = images[len(images) // 2]
     covariance = noise.rearranged(lambda each: each[len(each) // 2]).covariance(image)
     seen = np.where(live, image, np.nan)
-    return covariance.overlap > WHITE and bounds.allowed(seen, covariance) < REFUTED
+    overlap = noise.correlation.overlap(images.shape) if noise.correlation else 1
+    return overlap > WHITE and TOLERANCES[0] * bounds.allowed(seen, covariance) < 1
 
 
 def _of_sequence(

@@ -19,10 +19,10 @@ FAINTEST_POWER = 0.05  # of its highest, below which it is fitted by absolute an
 CUTOFFS = np.linspace(0.08, 0.5, 22)  # cycles a frame, of the bands that make such a spectrum
 LONGEST_LAG = 48  # frames
 FALLING = 1.35  # from a temporal spectrum's second quarter to its last: a lag-1 near 0.12
-# Noise has one temporal spectrum at every scale. If that of the coarse detail falls this many times
-# further than that of the finest, even the stillest pixels change.
-CHANGING = 2.5
-HIGHEST_IF_CHANGING = 0.7  # the lag-1 at which a false one makes σ² about four times too high
+# The energy of coarse detail in the slower half of the frequencies ÷ that in the faster. Noise gives
+# less unless its lag-1 is over 0.7, so beyond this even the stillest pixels change.
+CHANGING = 15.0
+HARMLESS = 0.25  # the lag-1 up to which a false one cannot double σ²
 
 
 def finest_detail(images: np.ndarray, live: np.ndarray) -> np.ndarray:
@@ -45,14 +45,8 @@ def _fitted_lags(spectrum: np.ndarray) -> np.ndarray:
     return lags if lags[1] > FAINTEST_CORRELATION else lags[:1]
 
 
-def _fall(energy: np.ndarray) -> float:
-    """The mean (frequency, pixel) energy of the slower half of the frequencies ÷ the faster's."""
-    slow, fast = np.array_split(energy, 2)
-    return slow.mean() / (fast.mean() + 1e-30)
-
-
-def lags_of(images: np.ndarray, live: np.ndarray, is_cine: bool) -> np.ndarray | None:
-    """The correlation at lags 0, 1, 2, ..., or ``None`` if it may be that of a moving texture.
+def lags_of(images: np.ndarray, live: np.ndarray, is_cine: bool) -> tuple[np.ndarray, bool]:
+    """The correlation at lags 0, 1, 2, ..., and whether it may be that of a moving texture.
 
     It is fitted to the variance of each DCT coefficient along time but the first, in the pixels
     whose changes are least smooth in space. Volumes count as independent, unless that variance
@@ -66,5 +60,5 @@ def lags_of(images: np.ndarray, live: np.ndarray, is_cine: bool) -> np.ndarray |
     spectrum = np.mean(detail / smooth(detail.mean(axis=0), 2), axis=1)
     _, middle, _, fast = map(np.median, np.array_split(spectrum, 4))
     lags = _fitted_lags(spectrum) if is_cine or middle > FALLING * fast else np.ones(1)
-    is_changing = _fall(coarse[:, still]) > CHANGING * _fall(detail)
-    return None if is_changing and any(lags[1:] > HIGHEST_IF_CHANGING) else lags
+    slower, faster = map(np.mean, np.array_split(coarse[:, still], 2))
+    return lags, slower > CHANGING * faster and any(lags[1:] > HARMLESS)
