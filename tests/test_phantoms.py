@@ -50,3 +50,7 @@ def test_the_windkessel_obeys_its_equation():
     now, soon = (phantoms.windkessel(t, 0.9, 2.0, period=0.6) for t in (times, times + step))
     balance = phantoms.inflow(times, 0.6) - now / 0.9
     np.testing.assert_allclose(2.0 * (soon - now) / step, balance, atol=0.5)  # of up to 470 mL/s
+
+
+def test_a_numpy_integer_is_a_number_of_frames():
+    assert np.array_equal(phantoms.artery(np.int64(6)), phantoms.artery(6))

@@ -26,6 +26,9 @@ RAYLEIGH = 0.04  # within this fraction of Rayleigh's SNR, photons would be a co
 # the contrast itself. A sequence is allowed more, since some signal stays in its residual.
 AGAINST_PHOTONS = (3.0, 0.8)
 AGAINST_SPECKLE = {False: (1.8, 1.2), True: (1.5, 1.35)}
+# A Gaussian background is skewed by chance in one image of 40, but seldom by twice as much. And its
+# variance is that of the tissue, where a magnitude's is half.
+LEAST_GROWTH = 1.4
 DOUBT = 0.5  # ÷ the degrees of freedom, by which it is raised: edges alone have about one
 NEARBY = 30.0  # pixels, within which tissue is compared with air
 COILS = np.geomspace(1, MOST_COILS, 100)
@@ -48,10 +51,11 @@ def _air(cells: LocalVariances) -> np.ndarray | None:
     return air if has_tissue and air[seen].mean() >= LEAST_AIR else None
 
 
-def _fano_ratio(cells: LocalVariances, air: np.ndarray, contrast: float) -> float:
-    """An upper limit of the Fano factor, variance ÷ mean, of tissue ÷ that of the air near it.
+def _against_air(cells: LocalVariances, air: np.ndarray, contrast: float) -> tuple[float, float]:
+    """The variance of tissue ÷ that of the air near it, and the same of the Fano factor.
 
-    Tissue is whatever exceeds that air by a factor of ``contrast``. Without any, it is infinite.
+    That factor is variance ÷ mean, and is given at its upper limit. Tissue is whatever exceeds the
+    air by a factor of ``contrast``. Without any, both are infinite.
     """
     nearness = cells.pool(1.0 * air, NEARBY)
     level, variance = (
@@ -59,9 +63,9 @@ def _fano_ratio(cells: LocalVariances, air: np.ndarray, contrast: float) -> floa
     )
     dof = cells.dof * (level > contrast)
     if np.count_nonzero(dof) < LEAST_TISSUE * np.count_nonzero(cells.dof):
-        return np.inf
-    ratio = np.vdot(dof * nearness, variance) / np.vdot(dof * nearness, level)
-    return float(ratio * (1 + DOUBT * cells.redundancy / dof.sum()))
+        return np.inf, np.inf
+    level, variance = (np.average(each, weights=dof * nearness) for each in (level, variance))
+    return variance, variance / level * (1 + DOUBT * cells.redundancy / dof.sum())
 
 
 def magnitude_of(cells: LocalVariances, is_known: bool, is_counted: bool) -> Magnitude | None:
@@ -91,8 +95,9 @@ def magnitude_of(cells: LocalVariances, is_known: bool, is_counted: bool) -> Mag
     is_rayleigh = abs(from_rayleigh) < RAYLEIGH and skew < USUAL_SKEW + error and not is_counted
     is_sequence = len(cells.level) > 1
     contrast, most = AGAINST_PHOTONS
-    ratio = _fano_ratio(cells, air, contrast)
-    if is_rayleigh and (is_sequence or ratio == np.inf):
+    growth, fano = _against_air(cells, air, contrast)
+    if is_rayleigh and (is_sequence or fano == np.inf):
         contrast, most = AGAINST_SPECKLE[is_sequence]
-        ratio = _fano_ratio(cells, air, contrast)
-    return Magnitude(coils) if ratio < most else None
+        growth, fano = _against_air(cells, air, contrast)
+    may_be_gaussian = skew < 2 * error and growth < LEAST_GROWTH
+    return Magnitude(coils) if fano < most and not may_be_gaussian else None

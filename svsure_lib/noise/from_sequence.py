@@ -101,7 +101,8 @@ def _is_noise(fit: ResidualFit, components: float) -> bool:
     detail = ndimage.correlate(field, bounds.CHEQUER[None])[seen] ** 2
     if np.average(detail, weights=variance[seen]) < LEAST_DETAIL * detail.mean():
         return False
-    shown = noise_of_slices(field.round(4), seen, False)  # so that blank areas are exactly 0
+    field = field.round(4)  # so that blank areas are exactly 0
+    shown = noise_of_slices(field, seen, False, is_residual=True)
     # Smoothing takes the skewness out of photons, and leaves that of spots.
     smoothed, single = (
         abs(skewness(each[seen], 0)) for each in (smooth(residual, IN_PLANE), field)

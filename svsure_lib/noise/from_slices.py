@@ -22,7 +22,7 @@ from .model import LEAST_UNCERTAINTY, SURE_ENOUGH, Noise
 from .patch_fit import LEAST_NOISE, PatchFit, fit_patches
 from .selection import BRIGHTEST
 from .stacks import IN_PLANE
-from .tissue import QUIET, may_be_tissue
+from .tissue import FLAT_IF_SMALL, QUIET, may_be_tissue
 
 PERIODIC = 0.3  # of the noise's variance. With more in narrow peaks, they distort its spectrum.
 LEVEL = 1.5  # the rise of the floor up to which it is white noise, under a pattern or spots
@@ -32,6 +32,7 @@ STEEP = 3.2  # the rise from which the image was filtered, so that its floor is 
 # counts, whose floor is flat, are more skewed than an exponential distribution.
 SKEWED, EXPONENTIAL = 0.4, 2.0
 WIDESPREAD = 0.4  # of the patches' variance. With less, the skewness may be that of edges.
+STATIONARY = 0.36  # the spread of the log of the patches' variances. Sampling alone gives 0.3.
 FEATURELESS = 1.5  # times σ: the standard deviation of an image with about as much signal as noise
 FEWEST_PIXELS = 500  # with fewer, two filters often agree on an anatomy by chance
 SAFE = 0.5  # of a σ that failed its test. Harm starts at 1.4 times the true one.
@@ -72,6 +73,15 @@ def _is_texture(fit: PatchFit, variance: float, floor: Floor) -> bool:
     return bool(rise < NO_FLOOR and height * fit.explained > 2 * np.log(rise))
 
 
+def _may_be_fractal(fit: PatchFit, floor: Floor) -> bool:
+    """Whether no patch holds an edge, and the spectrum slopes gently without ever levelling off.
+
+    The finest detail of such a texture is distributed just as noise is, so it bounds nothing.
+    """
+    is_gentle = FLAT_IF_SMALL < floor.rise < STEEP and not fit.spectrum.has_plateau
+    return bool(is_gentle and np.log(fit.misfit).std() < STATIONARY)
+
+
 def _safe(seen: np.ndarray, guess: float) -> Noise:
     """A level that is well below a ``guess`` at σ, and below the bound of the small filters too."""
     sigma = guess * np.isfinite(seen)
@@ -101,7 +111,9 @@ def _without_patches(seen: np.ndarray) -> Noise:
     return white if is_white else Noise.unmeasured(bounds.NEGLIGIBLE * white.sigma)
 
 
-def _of_pixels(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> Noise | None:
+def _of_pixels(
+    stack: np.ndarray, live: np.ndarray, magnitude: bool | None, is_residual: bool
+) -> Noise | None:
     """The noise that the patches of these pixels show, or what takes its place, if any fit in."""
     if not (fit := fit_patches(stack, live, magnitude)):
         return None
@@ -138,7 +150,8 @@ def _of_pixels(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> N
 
     # With no floor to turn to, a fit that may hold anatomy gives only a level that is safe.
     is_small = live.sum(axis=(1, 2)).max() < SMALL_SLICE and floor.rise > LEVEL
-    if is_small and noise.uncertainty > np.interp(len(stack), SLICES, SURE_IF_SMALL):
+    is_vague = is_small and noise.uncertainty > np.interp(len(stack), SLICES, SURE_IF_SMALL)
+    if is_vague or (not is_residual and _may_be_fractal(fit, floor)):
         return Noise.unmeasured(bounds.NEGLIGIBLE * quiet * live)
     if is_texture or (floor.rise > STEEP and fit.spectrum.noise_fraction < LEAST_NOISE):
         return _safe(seen, min(floor.variance**0.5, quiet))
@@ -147,7 +160,9 @@ def _of_pixels(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> N
     return _tested(seen, noise)
 
 
-def noise_of_slices(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> Noise:
+def noise_of_slices(
+    stack: np.ndarray, live: np.ndarray, magnitude: bool | None, *, is_residual: bool = False
+) -> Noise:
     """The noise of the ``live`` pixels of a stack.
 
     A dark background has the quietest patches, but its noise may be unlike the subject's: in CT
@@ -161,9 +176,11 @@ def noise_of_slices(stack: np.ndarray, live: np.ndarray, magnitude: bool | None)
         The values, and which of them hold noise.
     magnitude
         As for :func:`~svsure_lib.denoise`.
+    is_residual
+        Whether the signal was removed, so that the want of any edge is no cause for doubt.
     """
     seen = np.where(live, stack.real, np.nan)
-    if not (noise := _of_pixels(stack, live, magnitude)):
+    if not (noise := _of_pixels(stack, live, magnitude, is_residual)):
         return _without_patches(seen)
     if may_be_tissue(noise, stack, live):
         noise = _safe(seen, np.quantile(noise.sigma[live], QUIET / 2))
@@ -172,7 +189,7 @@ def noise_of_slices(stack: np.ndarray, live: np.ndarray, magnitude: bool | None)
     level = local_mean(stack.real, live, OUTLINE_WIDTH * IN_PLANE)
     dark, bright = np.quantile(level[live], RANGE)
     subject = live & (level > dark + SUBJECT * (bright - dark))
-    inner = subject.sum() >= SMALL_SLICE and _of_pixels(stack, subject, magnitude)
+    inner = subject.sum() >= SMALL_SLICE and _of_pixels(stack, subject, magnitude, is_residual)
     if not inner or inner.uncertainty > SURE_ENOUGH:
         return noise
     logs = np.log(np.abs(stack - local_mean(stack, live, IN_PLANE)) + 1e-15)

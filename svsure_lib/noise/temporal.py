@@ -19,8 +19,8 @@ FAINTEST_POWER = 0.05  # of its highest, below which it is fitted by absolute an
 CUTOFFS = np.linspace(0.08, 0.5, 22)  # cycles a frame, of the bands that make such a spectrum
 LONGEST_LAG = 48  # frames
 FALLING = 1.35  # from a temporal spectrum's second quarter to its last: a lag-1 near 0.12
-# The energy of coarse detail in the slower half of the frequencies ÷ that in the faster. Noise gives
-# less unless its lag-1 is over 0.7, so beyond this even the stillest pixels change.
+# The energy of coarse detail in the slower half of the frequencies ÷ that in the faster. Noise
+# gives less unless its lag-1 is over 0.7, so beyond this even the stillest pixels change.
 CHANGING = 15.0
 HARMLESS = 0.25  # the lag-1 up to which a false one cannot double σ²
 

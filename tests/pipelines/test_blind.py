@@ -105,6 +105,7 @@ def test_hidden_noise_is_called_unknown_and_no_harm_is_done(add, truth):
         (families.bright_pixels, 16, 0.5),
         (families.exported, 12, 0.35),
         (families.filtered_texture, 12, NO_HARM),
+        (families.fractal, 24, NO_HARM),
         (families.mammogram, 6, NO_HARM),
         (families.coarse_slice, 12, NO_HARM),
     ],
@@ -134,6 +135,16 @@ def test_speckle_that_is_wider_than_the_first_patches_is_removed_whole():
 def test_a_background_of_photons_is_seldom_taken_for_the_air_of_a_magnitude(family):
     members = families.members(family, range(60))
     assert sum(sv.estimate_noise(case.noisy).rician for case in members) <= 1
+
+
+def bright_background(rng):
+    truth = families.crop(cases.validation_pictures()["cell"], 120, rng)
+    return cases.gaussian(draws(rng)[0](45, 75))(truth, rng)
+
+
+def test_a_gaussian_background_is_not_taken_for_the_air_of_many_coils():
+    members = families.members(bright_background, range(80))
+    assert not any(sv.estimate_noise(case.noisy).rician for case in members)
 
 
 @pytest.mark.parametrize("seed", range(4))
