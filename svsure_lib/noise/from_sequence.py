@@ -134,8 +134,8 @@ def _by_fast_changes(
     sigma = np.sqrt(np.mean(noise.sigma**2, axis=0, keepdims=True))
     # A spectrum that falls must be extrapolated to the slow changes, which hold the signal.
     uncertainty = max(noise.uncertainty, HIDDEN_SIGNAL * (len(lags) > 1))
-    if rms(sigma * live) > most:
-        uncertainty = np.inf
+    if (found := rms(sigma * live)) > most:
+        return Noise.unmeasured(sigma * most / found)
     correlation = noise.correlation and noise.correlation.of_axes([1, 2, 3]).stacked(lags)
     return Noise(sigma, correlation, uncertainty, law=noise.law)
 

@@ -22,7 +22,7 @@ from .model import LEAST_UNCERTAINTY, SURE_ENOUGH, Noise
 from .patch_fit import LEAST_NOISE, PatchFit, fit_patches
 from .selection import BRIGHTEST
 from .stacks import IN_PLANE
-from .tissue import FLAT_IF_SMALL, QUIET, may_be_tissue
+from .tissue import QUIET, may_be_tissue
 
 PERIODIC = 0.3  # of the noise's variance. With more in narrow peaks, they distort its spectrum.
 LEVEL = 1.5  # the rise of the floor up to which it is white noise, under a pattern or spots
@@ -78,7 +78,7 @@ def _may_be_fractal(fit: PatchFit, floor: Floor) -> bool:
 
     The finest detail of such a texture is distributed just as noise is, so it bounds nothing.
     """
-    is_gentle = FLAT_IF_SMALL < floor.rise < STEEP and not fit.spectrum.has_plateau
+    is_gentle = FLAT + fit.sampling_error < floor.rise < STEEP and not fit.spectrum.has_plateau
     return bool(is_gentle and np.log(fit.misfit).std() < STATIONARY)
 
 

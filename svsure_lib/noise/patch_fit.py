@@ -159,6 +159,11 @@ class PatchFit:
         of_pixels = self.at_patches(self.cells.pixel_variance).mean()
         return float(self.variance.mean() * self.dct_variances().mean() / of_pixels)
 
+    @property
+    def sampling_error(self) -> float:
+        """The relative standard error of a variance that these patches give."""
+        return 0.5 / self.patches.count**0.5
+
     @cached_property
     def uncertainty(self) -> float:
         """That of σ². It grows with the variance that was put down to anatomy, and may be noise."""
@@ -168,8 +173,9 @@ class PatchFit:
         seen = self.spectrum.noise_fraction / np.average(excess.clip(1, 2), 0, self.variance)
         if 1 - seen > MOST_UNEXPLAINED or not self.is_measured:
             return np.inf
-        sampling = 0.5 / self.patches.count**0.5
-        return math.hypot(LEAST_UNCERTAINTY, 1 / seen - 1, self.spectrum.extrapolated, sampling)
+        return math.hypot(
+            LEAST_UNCERTAINTY, 1 / seen - 1, self.spectrum.extrapolated, self.sampling_error
+        )
 
     def dct_variances(self) -> np.ndarray:
         """The noise at every frequency of a patch, also those above the ones that were tested."""
