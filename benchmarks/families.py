@@ -280,6 +280,12 @@ def fractal(rng: np.random.Generator) -> Pair:
     return _detected(_power_law(field, rng.uniform(1, 2), 0.01), rng)
 
 
+def fine_grain(rng: np.random.Generator) -> Pair:
+    """A Gaussian field whose grain is about a pixel wide, which is just what filtered noise is."""
+    field = ndimage.gaussian_filter(rng.standard_normal((SIDE, SIDE)), draws(rng)[0](0.6, 1.2))
+    return _detected(field, rng)
+
+
 def mammogram(rng: np.random.Generator) -> Pair:
     """X-ray counts behind a fractal tissue, which the detector blurs together with their noise."""
     between = draws(rng)[0]
@@ -292,7 +298,7 @@ def mammogram(rng: np.random.Generator) -> Pair:
 
 
 # One image cannot always tell these from noise, so they show the harm that remains.
-LOOK_ALIKES = [filtered_texture, sharp_spots, fractal, mammogram, coarse_slice]
+LOOK_ALIKES = [filtered_texture, sharp_spots, fractal, mammogram, coarse_slice, fine_grain]
 FAMILIES: list[Callable[[np.random.Generator], Pair]] = [
     chessboard,
     grating,

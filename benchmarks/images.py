@@ -66,17 +66,18 @@ def test():
     return Parallel(-1)(map(delayed(row), cases.test()))
 
 
-def _of_families(kinds):
-    members = (each for family in kinds for each in families.members(family, FRESH))
+def _of_families(kinds, seeds):
+    members = (each for family in kinds for each in families.members(family, seeds))
     return Parallel(-1)(map(delayed(row), members))
 
 
 def hard_families():
-    return _of_families(families.FAMILIES)
+    return _of_families(families.FAMILIES, FRESH)
 
 
 def look_alikes():
-    return _of_families(families.LOOK_ALIKES)
+    """With more draws, since only those with faint noise can be harmed."""
+    return _of_families(families.LOOK_ALIKES, range(FRESH.start, FRESH.start + 40))
 
 
 TABLES = [validation, test, hard_families, look_alikes]

@@ -30,14 +30,14 @@ HIDDEN_SIGNAL = 0.15  # the uncertainty of σ² if every component but the last 
 SKEWED = 0.5  # of a smoothed residual that holds spots
 SKEW_KEPT = 0.5  # of that of independent values, once smoothed: 0.38, and more where σ is uneven
 FEWEST = 0.1  # the quantile of the voxels' degrees of freedom that stands for the worst of them
-# The most by which σ may exceed what the estimator for one image finds in the residual: if that may
-# hold anatomy or spots, and otherwise, since that estimator errs low on real scans.
+# The most by which σ may exceed what one image shows. The first is for an upper bound, or a
+# residual that may hold signal. The second allows for the estimator, which errs low on real scans.
 TOLERANCES, FEW_COMPONENTS = (1.15, 1.35), 2.5
 VAGUE = 0.7  # the uncertainty from which that estimator cannot refute a clean residual
 # The finest detail of the whitened residual, weighted by the map ÷ unweighted. Noise gives about 1.
 # Below this, the map is high where the residual is smooth, as that of a moving object is.
 LEAST_DETAIL = 0.6
-WHITE = 1.05  # voxels that share one noise value. No moving object leaves so white a residual.
+WHITE = 1.05  # voxels that share one noise value. Movement seldom leaves so white a residual.
 FAINTEST_GAIN = 0.5  # of a temporal frequency. Weaker ones hold as much rounding as noise.
 FEWEST_FREQUENCIES = 7  # for PCA to part noise from movement
 FEWEST_FOR_A_SPECTRUM = {True: 4, False: 12}  # frames of a cine, and volumes of a series
@@ -132,10 +132,10 @@ def _by_fast_changes(
     fast = (fft.dct(frames, axis=0, norm="ortho") / np.sqrt(gains))[half:last]
     noise = _by_pca(fast, frames, live, magnitude)
     sigma = np.sqrt(np.mean(noise.sigma**2, axis=0, keepdims=True))
-    # A spectrum that falls must be extrapolated to the slow changes, which hold the signal.
-    uncertainty = max(noise.uncertainty, HIDDEN_SIGNAL * (len(lags) > 1))
     if (found := rms(sigma * live)) > most:
         return Noise.unmeasured(sigma * most / found)
+    # A spectrum that falls must be extrapolated to the slow changes, which hold the signal.
+    uncertainty = max(noise.uncertainty, HIDDEN_SIGNAL * (len(lags) > 1))
     correlation = noise.correlation and noise.correlation.of_axes([1, 2, 3]).stacked(lags)
     return Noise(sigma, correlation, uncertainty, law=noise.law)
 
@@ -158,16 +158,20 @@ def _together(is_cine: bool, images: np.ndarray, live: np.ndarray, magnitude: bo
     return _by_pca(images, images, live, magnitude)
 
 
-def _is_refuted(images: np.ndarray, live: np.ndarray, noise: Noise) -> bool:
-    """Whether a correlated noise is more than the middle image has room for, and so is movement.
+def _middle(images: np.ndarray) -> np.ndarray:
+    return images[len(images) // 2]
+
+
+def _is_refuted(images: np.ndarray, alive: np.ndarray, noise: Noise) -> bool:
+    """Whether a correlated noise exceeds the upper bounds of the middle image, and so is movement.
 
     White noise is exempt, since sparse photons can fail that test.
     """
-    image = images[len(images) // 2]
-    covariance = noise.rearranged(lambda each: each[len(each) // 2]).covariance(image)
-    seen = np.where(live, image, np.nan)
-    overlap = noise.correlation.overlap(images.shape) if noise.correlation else 1
-    return overlap > WHITE and TOLERANCES[0] * bounds.allowed(seen, covariance) < 1
+    if not noise.correlation or noise.correlation.overlap(images.shape) < WHITE:
+        return False
+    covariance = noise.rearranged(_middle).covariance(_middle(images))
+    seen = np.where(_middle(alive), _middle(images), np.nan)
+    return TOLERANCES[0] * bounds.allowed(seen, covariance) < 1
 
 
 def _of_sequence(
@@ -184,7 +188,7 @@ def _of_sequence(
         together = _together(is_cine, real, live, known)
         if not together.is_measured:
             found.append(together)
-        elif not _is_refuted(real, live, together):
+        elif not _is_refuted(real, alive, together):
             return together
     shape = -1, *live.shape[1:]
     singly = noise_of_slices(images.reshape(shape), alive.reshape(shape), magnitude)

@@ -35,6 +35,7 @@ WIDESPREAD = 0.4  # of the patches' variance. With less, the skewness may be tha
 STATIONARY = 0.36  # the spread of the log of the patches' variances. Sampling alone gives 0.3.
 FEATURELESS = 1.5  # times σ: the standard deviation of an image with about as much signal as noise
 FEWEST_PIXELS = 500  # with fewer, two filters often agree on an anatomy by chance
+QUIETEST = 0.125  # the quantile of a doubtful σ that lies in the air, even around a large subject
 SAFE = 0.5  # of a σ that failed its test. Harm starts at 1.4 times the true one.
 REFUTED = 0.55  # the σ that small filters allow ÷ the model's, below which the model is wrong
 BRIGHT = 0.4  # of the highest σ of photon noise: where bright cells are measured
@@ -183,7 +184,7 @@ def noise_of_slices(
     if not (noise := _of_pixels(stack, live, magnitude, is_residual)):
         return _without_patches(seen)
     if may_be_tissue(noise, stack, live):
-        noise = _safe(seen, np.quantile(noise.sigma[live], QUIET / 2))
+        noise = _safe(seen, np.quantile(noise.sigma[live], QUIETEST))
     if noise.is_measured:
         return noise
     level = local_mean(stack.real, live, OUTLINE_WIDTH * IN_PLANE)
