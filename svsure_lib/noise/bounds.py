@@ -114,22 +114,23 @@ def in_peaks(stack: np.ndarray) -> float:
     return float(np.mean(power * is_peak))
 
 
-def allowed(stack: np.ndarray, noise: Covariance) -> float:
+def allowed(stack: np.ndarray, noise: Covariance, *, in_blocks: bool = False) -> float:
     """The most by which this noise's σ could be multiplied, given all the small filters.
 
     Only the pixels that hold most of its variance are tested, and not those that may be equal in
-    spite of noise: by saturation, by rounding, or for want of photons. The last can still be tested
-    in blocks, which also respond to noise that is too smooth for the other filters.
+    spite of noise: by saturation, by rounding, or for want of photons. With ``in_blocks``, the last
+    are tested too, by sums, which also respond to noise that is too smooth for the small filters.
     """
     live = np.isfinite(stack)
     is_strong = noise.sigma > np.maximum(rms(noise.sigma[live]) / 2, FEW_STEPS * _steps(stack))
     is_lit = stack - np.nanmin(stack) > noise.sigma / 2
     is_unsaturated = stack < np.nanmax(stack)
-    if not (is_lit & is_unsaturated).any():  # a mask, or single photons
-        return min(filter_bounds(stack, noise.scaled(is_strong & is_lit), *SMALL_FILTERS))
-    tested = noise.scaled(is_strong & is_unsaturated)
-    of_blocks = filter_bounds(stack, tested, TWO_BLOCKS)
-    return min(of_blocks + filter_bounds(stack, tested.scaled(is_lit), *SMALL_FILTERS))
+    is_grey = is_lit & is_unsaturated  # a mask has no such pixel
+    tested = noise.scaled(is_strong & (is_grey if is_grey.any() else is_lit))
+    found = filter_bounds(stack, tested, *SMALL_FILTERS)
+    if in_blocks and is_grey.any():
+        found += filter_bounds(stack, noise.scaled(is_strong & is_unsaturated), TWO_BLOCKS)
+    return min(found)
 
 
 def white_noise(stack: np.ndarray) -> Noise:

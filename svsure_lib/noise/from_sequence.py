@@ -171,7 +171,7 @@ def _is_refuted(images: np.ndarray, alive: np.ndarray, noise: Noise) -> bool:
         return False
     covariance = noise.rearranged(_middle).covariance(_middle(images))
     seen = np.where(_middle(alive), _middle(images), np.nan)
-    return TOLERANCES[0] * bounds.allowed(seen, covariance) < 1
+    return TOLERANCES[0] * bounds.allowed(seen, covariance, in_blocks=True) < 1
 
 
 def _of_sequence(
