@@ -65,7 +65,8 @@ SAMPLES = {
     "tuning blind": lambda: next(tuning.blind()),
     "decisions several_parameters": lambda: next(decisions.several_parameters()),
     "reconstructions deconvolutions": first_deconvolution,
-    "lumens vessels": lambda: lumens.vessel_row(lumens.FRESH[0]),
+    # Where the first vessel's fit stops depends on the processor's BLAS kernels.
+    "lumens vessels": lambda: lumens.vessel_row(lumens.FRESH[1]),
     "flows tubes": lambda: flows.tube_row(tube := Tube.random(flows.FRESH), tube.shape),
 }
 
