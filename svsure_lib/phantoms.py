@@ -1,7 +1,5 @@
 """Synthetic images with a known truth: a brain, its noise maps, a beating artery and its flow."""
 
-from numbers import Integral
-
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage, special
@@ -101,7 +99,9 @@ def artery(phase: np.ndarray | int = 50, *, rng: int = 0) -> np.ndarray:
     >>> sv.phantoms.artery(20).shape
     (20, 61, 61)
     """
-    phases = np.arange(phase) / phase if isinstance(phase, Integral) else np.asarray(phase, float)
+    if isinstance(phase, int | np.integer):
+        phase = np.arange(phase) / phase
+    phases = np.asarray(phase, float)
     t = phases[:, None, None]
     radius = artery_radius(t)
 

@@ -122,7 +122,7 @@ def _by_fast_changes(
     """
     half = len(frames) // 2
     most = np.inf
-    if len(lags) > 1:
+    if may_move or (len(lags) > 1 and magnitude is None):
         first = noise_of_slices(frames[0], live, magnitude)
         most = TOLERANCES[1] * rms(first.sigma * live) if may_move else np.inf
         if first.rician:  # air and tissue then differ in their fast changes
