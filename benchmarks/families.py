@@ -107,6 +107,18 @@ def fluorescence_crop(rng: np.random.Generator) -> Pair:
     return rng.gamma(2 * rng.poisson(truth), gain / 2), gain * truth
 
 
+def bright_structures(rng: np.random.Generator) -> Pair:
+    """Beads, fibres or a few cells on a camera. They hold most of its noise, and no flat patch."""
+    between, one_of = draws(rng)
+    beads = (rng.random((SIDE, SIDE)) < between(0.001, 0.02)) * rng.lognormal(0, 0.5, (SIDE, SIDE))
+    field = ndimage.gaussian_filter(rng.standard_normal(beads.shape), between(5, 12))
+    fibres = 1.0 * (ndimage.morphological_gradient(1 * (field > field.std()), 2) > 0)
+    pattern = ndimage.gaussian_filter(one_of(beads, fibres, cells(rng, 4)), between(1, 2))
+    gain, truth = between(0.5, 8), between(30, 3000) * pattern / pattern.max() + between(0.5, 50)
+    read = between(0.5, 3) * rng.standard_normal(truth.shape)
+    return np.round(gain * (rng.poisson(truth) + read)) + 100, gain * truth + 100
+
+
 def resampled_magnitude(rng: np.random.Generator) -> Pair:
     """A magnitude image in which a few dark pixels are just below zero."""
     between, one_of = draws(rng)
@@ -320,6 +332,7 @@ FAMILIES: list[Callable[[np.random.Generator], Pair]] = [
     puncta,
     texture,
     cell_sheet,
+    bright_structures,
 ]
 
 

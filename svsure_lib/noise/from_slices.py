@@ -10,19 +10,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from svsure_lib._base.arrays import lattice_step, rms
 from svsure_lib._base.background import local_mean
 
 from . import bounds
 from .correlation import Correlation
 from .covariance import Covariance
 from .floor import FLAT, NO_FLOOR, Floor
-from .laws import Photon
-from .model import LEAST_UNCERTAINTY, SURE_ENOUGH, Noise
+from .model import SURE_ENOUGH, Noise
 from .patch_fit import LEAST_NOISE, PatchFit, fit_patches
-from .selection import BRIGHTEST
 from .stacks import IN_PLANE
 from .tissue import QUIET, may_be_tissue
+from .transfer import photon_noise
 
 PERIODIC = 0.3  # of the noise's variance. With more in narrow peaks, they distort its spectrum.
 LEVEL = 1.5  # the rise of the floor up to which it is white noise, under a pattern or spots
@@ -38,27 +36,11 @@ FEWEST_PIXELS = 500  # with fewer, two filters often agree on an anatomy by chan
 QUIETEST = 0.125  # the quantile of a doubtful σ that lies in the air, even around a large subject
 SAFE = 0.5  # of a σ that failed its test. Harm starts at 1.4 times the true one.
 REFUTED = 0.55  # the σ that small filters allow ÷ the model's, below which the model is wrong
-BRIGHT = 0.4  # of the highest σ of photon noise: where bright cells are measured
-MISSED = 1.15  # the factor by which their σ must exceed the fit's, to replace it
 # A slice with fewer pixels shows its anatomy at the scale of the noise, and has too few patches to
 # test for it. Its fit counts up to an uncertainty that depends on the number of slices.
 SMALL_SLICE, SLICES, SURE_IF_SMALL = 2100, (1, 8), (0.25, 0.5)
 RANGE, SUBJECT = (0.02, 0.95), 0.25  # it starts this far from the first quantile to the second
 OUTLINE_WIDTH, BACKGROUND_WIDTH = 2, 4  # pixels: of the averages that find it, and the σ around it
-
-
-def _of_bright_cells(seen: np.ndarray, level: np.ndarray, law: Photon) -> Noise | None:
-    """White photon noise, from the bright cells alone, unless too few pixels are bright.
-
-    The quiet patches of such an image hold only its background, which may show only rounding. The
-    others lie across the edges of cells, where the noise changes too fast for them.
-    """
-    shape = law.sigma(level, np.ones(()))
-    bright = np.where(shape > BRIGHT * np.quantile(shape, BRIGHTEST), seen, np.nan)
-    (factor,) = bounds.filter_bounds(bright, Covariance.of(shape), bounds.CHEQUER)
-    if factor == np.inf:
-        return None
-    return Noise(factor * shape, Correlation.white(3), 2 * LEAST_UNCERTAINTY, law=law)
 
 
 def _is_texture(fit: PatchFit, variance: float, floor: Floor) -> bool:
@@ -123,18 +105,7 @@ def _of_pixels(
     noise = fit.noise(level)
     quiet = np.quantile(noise.sigma[live], QUIET)
 
-    # Bright cells on a field that varies by less than one count, or whose noise is plainly white.
-    # In a filtered image a σ below one count is only a fit that failed.
     floor = Floor.of(stack.real, live)
-    is_rounded = quiet < lattice_step(stack[live]) and not fit.spectrum.is_cut_off
-    if fit.power_law and (floor.rise < FLAT or is_rounded):
-        bright = _of_bright_cells(seen, level, fit.power_law)
-        if (
-            bright
-            and MISSED * rms(noise.sigma) < rms(bright.sigma)
-            and not _is_refuted(seen, bright)
-        ):
-            return bright
 
     # A periodic pattern, dense points or an even texture is in every patch. The floor then tells
     # the noise better, unless the first two have raised it as well.
@@ -183,10 +154,17 @@ def noise_of_slices(
     seen = np.where(live, stack.real, np.nan)
     if not (noise := _of_pixels(stack, live, magnitude, is_residual)):
         return _without_patches(seen)
+    may_be_counts = not (magnitude or noise.rician or np.iscomplexobj(stack))
+    counted = may_be_counts and photon_noise(seen, local_mean(stack, live, IN_PLANE))
+    if counted and counted.is_measured:
+        across = noise.correlation[0] if noise.correlation else [1]
+        return replace(counted, correlation=Correlation.white(2).stacked(across))
     if may_be_tissue(noise, stack, live):
         noise = _safe(seen, np.quantile(noise.sigma[live], QUIETEST))
     if noise.is_measured:
         return noise
+    if counted:
+        noise = replace(noise, sigma=np.maximum(noise.sigma, counted.sigma))
     level = local_mean(stack.real, live, OUTLINE_WIDTH * IN_PLANE)
     dark, bright = np.quantile(level[live], RANGE)
     subject = live & (level > dark + SUBJECT * (bright - dark))

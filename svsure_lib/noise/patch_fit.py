@@ -114,8 +114,6 @@ class PatchFit:
         How far each coefficient counted in that spectrum, as one of the quiet ones.
     cells, map
         Each patch's own variance, and the distribution and smooth map that explain them all.
-    power_law
-        A fit of photon noise to all the patches, if the noise may be of that kind.
     """
 
     patches: Patches
@@ -123,7 +121,6 @@ class PatchFit:
     weight: np.ndarray
     cells: LocalVariances
     map: VarianceMap
-    power_law: Photon | None
 
     def at_patches(self, grid: np.ndarray) -> np.ndarray:
         """The values that a grid of ``cells`` has at the patches."""
@@ -286,8 +283,7 @@ def _fitted(patches: Patches, pixels: np.ndarray, magnitude: bool | None) -> Pat
             )
         else:
             fitted = fit_map(cells, fitted.law, fitted.scale * unit, WIDTHS)
-        power_law = law if is_tight or isinstance(fitted.law, Photon) else None
-        fit = PatchFit(patches, spectrum, weight, cells, fitted, power_law)
+        fit = PatchFit(patches, spectrum, weight, cells, fitted)
         is_plain = turn % 2 and fitted.law == Gaussian() and spectrum.noise_fraction > CLEAR
         if is_plain and rms(np.log(fit.variance / variance)) < SETTLED:
             break

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from svsure_lib._base.dct import plane_axes
+from svsure_lib._base.tiles import fullest
 from svsure_lib.noise import bounds
 from svsure_lib.noise.model import Noise
 from svsure_lib.risk.estimate import Risk, warn_if_impossible
@@ -16,6 +17,7 @@ from .tiles import Blended
 MAP_ERROR = 0.35  # the relative standard error of the mean of std², on the validation set
 UNSEEN = 0.6  # × the square of σ²'s uncertainty: noise that was taken for anatomy, and so is left
 MOST_IN_PEAKS = 0.05  # of the removed energy. Harmless results hold next to none there.
+TESTED_VALUES = 2**22  # enough for that test, which holds several copies of them
 DARKEST = 0.05  # the quantile that stands for the darkest pixels
 AIR, LEAST_SUBJECT = 2.0, 0.05  # air is within 2σ of the darkest, unless that leaves under 5%
 STRENGTHS = np.arange(1, 8) / 5  # at which the risk curve is drawn
@@ -23,7 +25,8 @@ STRENGTHS = np.arange(1, 8) / 5  # at which the risk curve is drawn
 
 def _holds_a_pattern(removed: np.ndarray, sigma: np.ndarray) -> bool:
     """Whether what was removed has narrow peaks in its spectrum, which noise never has."""
-    whitened = np.divide(removed.real, sigma, np.full(sigma.shape, np.nan, "f4"), where=sigma > 0)
+    box = fullest(sigma, TESTED_VALUES)
+    whitened = removed[box].real / np.where(sigma[box] > 0, sigma[box], np.nan)
     stack = np.moveaxis(whitened, plane_axes(removed.shape), (-2, -1))
     return bounds.in_peaks(stack) > MOST_IN_PEAKS * np.nanmean(whitened**2)
 
@@ -78,14 +81,17 @@ def assessed(
     unseen = UNSEEN * bounded**2 * energy
     left = mapped + weight * (max(sure.mse, 0) - mapped)
     paired = np.hypot(weight**0.5 * of_sure, unseen)
+    subject = subject_of(best.image, model.sigma, is_sequence)
     variance = best.variance * float(left / mapped) + float(unseen) * best.noise_variance
+    in_subject, before = (
+        each.sum(dtype=float, where=subject) for each in (variance, best.noise_variance)
+    )
     if is_stated:
         risk = replace(sure, stderr=float(of_sure))
         warn_if_impossible(risk)
     else:
         stderr = np.hypot(paired, uncertainty * left) if uncertainty < np.inf else np.inf
         risk = replace(sure, mse=float(left + unseen), stderr=float(stderr))
-    subject = subject_of(best.image, model.sigma, is_sequence)
     return Denoised(
         image=best.image,
         risk=risk.scaled(unit**0.5),
@@ -93,7 +99,7 @@ def assessed(
         shares=best.weights,
         curve=_curve(risk.mse, energy, risk.stderr),
         unbiased=False,
-        std=np.sqrt(variance),
-        error_left=float(variance[subject].sum() / best.noise_variance[subject].sum()),
+        std=np.sqrt(variance, out=variance),
+        error_left=float(in_subject / before),
         error_left_stderr=float(paired) if uncertainty < np.inf else np.inf,
     )
