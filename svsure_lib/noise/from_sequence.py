@@ -177,7 +177,10 @@ def _is_refuted(images: np.ndarray, alive: np.ndarray, noise: Noise) -> bool:
 def _of_sequence(
     is_cine: bool, images: np.ndarray, alive: np.ndarray, magnitude: bool | None
 ) -> Noise:
-    """The noise of the images together; or failing that of their slices as one stack, if lower."""
+    """The noise of the images together; or failing that of their slices as one stack, if lower.
+
+    If the two nearly agree, one that was measured is preferred.
+    """
     live = np.all(alive, axis=0)
     known = np.isrealobj(images) and magnitude
     found, real = [], images.real
@@ -194,7 +197,7 @@ def _of_sequence(
     singly = noise_of_slices(images.reshape(shape), alive.reshape(shape), magnitude)
     in_plane = singly.correlation and singly.correlation.of_axes([1, 2]).stacked().stacked()
     found.append(replace(singly, sigma=singly.sigma.reshape(alive.shape), correlation=in_plane))
-    return min(found, key=lambda each: rms(each.sigma * alive))
+    return min(found, key=lambda each: rms(each.sigma * alive) / TOLERANCES[1] ** each.is_measured)
 
 
 noise_of_series, noise_of_cine = (

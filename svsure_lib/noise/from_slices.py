@@ -2,6 +2,7 @@
 
 The fit is tested against the floor of the whole spectrum, and against small filters. Where either
 refutes it, white noise takes its place; or, if that cannot be measured, a level that is safe.
+Photon noise is taken from its transfer curve instead, wherever that passes tests of its own.
 
 Stacks are (slice, row, column). ``seen`` is a stack with NaN at the pixels that are not ``live``.
 """
@@ -71,13 +72,10 @@ def _safe(seen: np.ndarray, guess: float) -> Noise:
     return Noise.unmeasured(SAFE * min(bounds.allowed(seen, Covariance.of(sigma)), 1) * sigma)
 
 
-def _is_refuted(seen: np.ndarray, noise: Noise) -> bool:
-    """Whether small filters respond far less than this noise would make them."""
-    return bounds.allowed(seen, noise.covariance(np.nan_to_num(seen))) < REFUTED
-
-
 def _tested(seen: np.ndarray, noise: Noise) -> Noise:
-    return bounds.white_noise(seen) if _is_refuted(seen, noise) else noise
+    """This noise, unless small filters respond far less than it would make them."""
+    is_refuted = bounds.allowed(seen, noise.covariance(np.nan_to_num(seen))) < REFUTED
+    return bounds.white_noise(seen) if is_refuted else noise
 
 
 def _without_patches(seen: np.ndarray) -> Noise:
@@ -101,10 +99,8 @@ def _of_pixels(
     if not (fit := fit_patches(stack, live, magnitude)):
         return None
     seen = np.where(live, stack.real, np.nan)
-    level = local_mean(stack.real, live, IN_PLANE)
-    noise = fit.noise(level)
+    noise = fit.noise(local_mean(stack.real, live, IN_PLANE))
     quiet = np.quantile(noise.sigma[live], QUIET)
-
     floor = Floor.of(stack.real, live)
 
     # A periodic pattern, dense points or an even texture is in every patch. The floor then tells
@@ -118,7 +114,7 @@ def _of_pixels(
         return bounds.white_noise(seen)
     is_texture = is_periodic or _is_texture(fit, variance, floor)
     if (is_texture and floor.rise < SLOPING) or (floor.rise < FLAT and not is_sure):
-        return _tested(seen, floor.noise(stack.real, live, level, magnitude))
+        return _tested(seen, floor.noise(live))
 
     # With no floor to turn to, a fit that may hold anatomy gives only a level that is safe.
     is_small = live.sum(axis=(1, 2)).max() < SMALL_SLICE and floor.rise > LEVEL
@@ -132,15 +128,35 @@ def _of_pixels(
     return _tested(seen, noise)
 
 
+def _of_subject(
+    stack: np.ndarray, live: np.ndarray, magnitude: bool | None, is_residual: bool
+) -> Noise | None:
+    """A sure fit to the subject alone, if there is one.
+
+    A dark background has the quietest patches, but its noise may be unlike the subject's: in CT
+    it is streaked, and some reconstructions leave none. It gets the subject's σ, scaled down by
+    the ratio of their finest detail.
+    """
+    level = local_mean(stack.real, live, OUTLINE_WIDTH * IN_PLANE)
+    dark, bright = np.quantile(level[live], RANGE)
+    subject = live & (level > dark + SUBJECT * (bright - dark))
+    inner = subject.sum() >= SMALL_SLICE and _of_pixels(stack, subject, magnitude, is_residual)
+    if not inner or inner.uncertainty > SURE_ENOUGH:
+        return None
+    logs = np.log(np.abs(stack - local_mean(stack, live, IN_PLANE)) + 1e-15)
+    around = local_mean(logs - logs[subject].mean(), live & ~subject, BACKGROUND_WIDTH * IN_PLANE)
+    outer = np.median(inner.sigma[subject]) * np.exp(np.minimum(around, 0))
+    whole = replace(inner, sigma=np.where(subject, inner.sigma, outer))
+    return None if may_be_tissue(whole, stack, live) else whole
+
+
 def noise_of_slices(
     stack: np.ndarray, live: np.ndarray, magnitude: bool | None, *, is_residual: bool = False
 ) -> Noise:
     """The noise of the ``live`` pixels of a stack.
 
-    A dark background has the quietest patches, but its noise may be unlike the subject's: in CT
-    it is streaked, and some reconstructions leave none. So if the noise cannot be measured, the
-    subject is tried alone, and a sure fit to it is taken. The background then gets the subject's
-    σ, scaled down by the ratio of their finest detail.
+    It is the first that can be measured: from the photon transfer curve, from all the patches, or
+    from those of the subject. Failing these, it is a level that is safe to remove.
 
     Parameters
     ----------
@@ -154,25 +170,12 @@ def noise_of_slices(
     seen = np.where(live, stack.real, np.nan)
     if not (noise := _of_pixels(stack, live, magnitude, is_residual)):
         return _without_patches(seen)
-    may_be_counts = not (magnitude or noise.rician or np.iscomplexobj(stack))
-    counted = may_be_counts and photon_noise(seen, local_mean(stack, live, IN_PLANE))
-    if counted and counted.is_measured:
+    photons = not (magnitude or noise.rician or np.iscomplexobj(stack)) and photon_noise(seen)
+    if photons and photons.is_measured:  # only the patches show whether slices share their noise
         across = noise.correlation[0] if noise.correlation else [1]
-        return replace(counted, correlation=Correlation.white(2).stacked(across))
+        return replace(photons, correlation=Correlation.white(2).stacked(across))
     if may_be_tissue(noise, stack, live):
         noise = _safe(seen, np.quantile(noise.sigma[live], QUIETEST))
     if noise.is_measured:
         return noise
-    if counted:
-        noise = replace(noise, sigma=np.maximum(noise.sigma, counted.sigma))
-    level = local_mean(stack.real, live, OUTLINE_WIDTH * IN_PLANE)
-    dark, bright = np.quantile(level[live], RANGE)
-    subject = live & (level > dark + SUBJECT * (bright - dark))
-    inner = subject.sum() >= SMALL_SLICE and _of_pixels(stack, subject, magnitude, is_residual)
-    if not inner or inner.uncertainty > SURE_ENOUGH:
-        return noise
-    logs = np.log(np.abs(stack - local_mean(stack, live, IN_PLANE)) + 1e-15)
-    around = local_mean(logs - logs[subject].mean(), live & ~subject, BACKGROUND_WIDTH * IN_PLANE)
-    outer = np.median(inner.sigma[subject]) * np.exp(np.minimum(around, 0))
-    whole = replace(inner, sigma=np.where(subject, inner.sigma, outer))
-    return noise if may_be_tissue(whole, stack, live) else whole
+    return _of_subject(stack, live, magnitude, is_residual) or photons or noise

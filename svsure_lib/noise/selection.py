@@ -68,7 +68,7 @@ def _are_counts(cells: LocalVariances, pixels: np.ndarray) -> bool:
 
 
 def _powers(cells: LocalVariances, pixels: np.ndarray, magnitude: bool | None) -> Proposals:
-    """Photon noise and speckle, unless the image is from MRI. Counts need no evidence."""
+    """Photon noise and speckle, unless the image is from MRI."""
     seen = cells.dof > 0
     level = cells.level[seen]
     variance = cells.variance[seen]
@@ -78,7 +78,7 @@ def _powers(cells: LocalVariances, pixels: np.ndarray, magnitude: bool | None) -
         photon, speckle = (
             fit_power(kind, level, variance, weight)[0] for kind in (Photon, Speckle)
         )
-        yield photon, -price if _are_counts(cells, pixels) else price
+        yield photon, price
         if np.median(variance / speckle.variance(level, 1.0)) > LEAST_SPECKLE**2:
             yield speckle, 2 * price
 

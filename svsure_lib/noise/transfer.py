@@ -11,20 +11,24 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from svsure_lib._base.background import local_mean
+
 from .bounds import FEWEST_VALUES, narrowest_scale
 from .correlation import Correlation
 from .laws import Photon
 from .model import Noise
 from .selection import fit_power
+from .stacks import IN_PLANE
 
 BINS, FEWEST_BINS = 8, 6  # of brightness. Fewer points would lie near a line by chance.
 ENOUGH_VALUES = 200  # in a bin, beyond which its sampling error is no longer the main one
+FOOTPRINT = 0.72  # pixels: the width over which a fourth difference averages the variance
 LEAST_GROWTH = 2.0  # of the variance along the curve. With less, the patches are more precise.
 MISFIT = 0.35  # the most by which the logs of the bins' variances scatter about the line
 GAUSSIAN = 0.85  # the σ that the smallest differences give ÷ that of all. Edges give less.
 # Of the fall in log energy from order 2 to 4: the most that sampling error gives white noise, and
-# the least that shows a filter. Tissue lies between them.
-FLAT, STEEP = 0.1, 0.55
+# the range of a light filter. Tissue lies between them, and a stronger filter leaves too little.
+FLAT, STEEP, STEEPEST = 0.1, 0.55, 1.0
 LEVELLING = 0.3  # the next fall ÷ that one, as signal gives way to a floor. A power law gives 0.5.
 SAMPLING_ERROR = 1.05  # of order 4's energy, up to which the more precise order 2 is believed
 UNCERTAINTY = 0.15  # of σ², since a few bright structures hold most of it
@@ -39,28 +43,24 @@ def _differences(seen: np.ndarray) -> Iterator[np.ndarray]:
         yield seen / math.comb(2 * order, order)
 
 
-def photon_noise(seen: np.ndarray, level: np.ndarray) -> Noise | None:
+def photon_noise(seen: np.ndarray) -> Noise | None:
     """White noise whose variance is linear in the brightness, if the fourth differences show it.
 
     They must lie on a line, be Gaussian, and come from a flat part of the spectrum. If that falls
     more steeply than tissue's does, the noise was filtered, and the line is only a safe level.
 
-    Parameters
-    ----------
-    seen, level
-        The values, and their local mean.
-
     References
     ----------
     Foi, Trimeche, Katkovnik and Egiazarian (2008), *IEEE Trans. Image Process.* 17(10).
     """
+    live = np.isfinite(seen)
+    level = local_mean(seen, live, IN_PLANE)
     second, fourth, sixth = _differences(seen)
     valid = np.isfinite(sixth)
     brightness = level[valid]
     roots = np.sqrt(brightness - brightness.min(initial=np.inf))
-    totals = np.array(
-        [np.histogram(roots, BINS, weights=w)[0] for w in (None, brightness, fourth[valid] ** 2)]
-    )
+    summed = None, local_mean(seen, live, FOOTPRINT * IN_PLANE)[valid], fourth[valid] ** 2
+    totals = np.array([np.histogram(roots, BINS, weights=each)[0] for each in summed])
     counts, sums, energies = totals[:, totals[0] >= FEWEST_VALUES]
     variances = energies / counts
     if len(counts) < FEWEST_BINS or variances[-1] < LEAST_GROWTH * variances[0]:
@@ -69,10 +69,10 @@ def photon_noise(seen: np.ndarray, level: np.ndarray) -> Noise | None:
     law = Photon(law.dark, law.faintest)  # the line was measured up to the brightest pixels
     fall, next_fall = -np.diff(np.log([np.sum(d[valid] ** 2) for d in (second, fourth, sixth)]))
     gain = energies.sum() / (counts @ law.variance(sums / counts, 1.0))
-    sigma = law.sigma(level, gain * min(np.exp(fall), SAMPLING_ERROR)) * np.isfinite(seen)
+    sigma = law.sigma(level, gain * min(np.exp(fall), SAMPLING_ERROR)) * live
     strong = valid & (sigma**2 > np.average(variances, weights=counts))
     if misfit > MISFIT**2 or narrowest_scale(fourth[strong] / sigma[strong]) < GAUSSIAN:
         return None
     if abs(fall) < FLAT or abs(next_fall) < LEVELLING * fall:
         return Noise(sigma, Correlation.white(3), UNCERTAINTY, law=law)
-    return Noise.unmeasured(SAFE * sigma) if fall > STEEP else None
+    return Noise.unmeasured(SAFE * sigma) if STEEP < fall < STEEPEST else None
