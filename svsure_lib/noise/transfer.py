@@ -66,7 +66,8 @@ def photon_noise(seen: np.ndarray) -> Noise | None:
     if len(counts) < FEWEST_BINS or variances[-1] < LEAST_GROWTH * variances[0]:
         return None
     law, misfit = fit_power(Photon, sums / counts, variances, counts / (counts + ENOUGH_VALUES))
-    law = Photon(law.dark, law.faintest)  # the line was measured up to the brightest pixels
+    # The line holds up to the brightest pixels, and the darkest lie well below their bin's mean.
+    law = Photon(law.dark, law.faintest / 2)
     fall, next_fall = -np.diff(np.log([np.sum(d[valid] ** 2) for d in (second, fourth, sixth)]))
     gain = energies.sum() / (counts @ law.variance(sums / counts, 1.0))
     sigma = law.sigma(level, gain * min(np.exp(fall), SAMPLING_ERROR)) * live

@@ -9,7 +9,7 @@ from skimage import data, transform
 
 import svsure_lib as sv
 from benchmarks import cases, families, scans
-from benchmarks.noisy import complex_white, draws, mse, white
+from benchmarks.noisy import complex_white, draws, mse, rms, white
 from svsure_lib.report import summary
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
@@ -127,6 +127,24 @@ def test_dense_points_are_not_taken_for_sparse_counts():
     assert outcomes(dense_points, range(12))[:, 0].max() < 0.5
 
 
+def clean_crowded_spots(rng):
+    between = draws(rng)[0]
+    points = (rng.random(B.shape) < between(0.05, 0.3)) * rng.lognormal(0, 0.5, B.shape)
+    truth = ndimage.gaussian_filter(points, between(0.7, 1.1))
+    return cases.gaussian(between(0.002, 0.02) * truth.std())(truth, rng)
+
+
+def test_crowded_spots_under_faint_noise_are_not_taken_for_smooth_noise():
+    for case in families.members(clean_crowded_spots, range(12)):
+        assert rms(sv.estimate_noise(case.noisy).sigma) < 0.1 * case.reference.std()
+
+
+def test_small_bright_structures_are_denoised_and_their_error_is_stated():
+    true, stated, _ = outcomes(families.bright_structures, range(20)).T
+    assert true.max() < NO_HARM and np.quantile(true, 0.9) < 0.5
+    assert np.mean(np.abs(np.log2(stated / true)) < 1) > 0.85
+
+
 def test_speckle_that_is_wider_than_the_first_patches_is_removed_whole():
     assert np.quantile(outcomes(families.ultrasound, range(12))[:, 0], 0.75) < 0.2
 
@@ -143,7 +161,7 @@ def bright_background(rng):
 
 
 def test_a_gaussian_background_is_not_taken_for_the_air_of_many_coils():
-    members = families.members(bright_background, range(80))
+    members = families.members(bright_background, range(150))
     assert not any(sv.estimate_noise(case.noisy).rician for case in members)
 
 

@@ -100,3 +100,12 @@ def test_a_photomultiplier_that_seldom_catches_a_photon(denoise, photons):
     for sigma in None, np.sqrt(1.5 * truth + 0.01):
         result = denoise(noisy, sigma).image
         assert np.mean((result - truth) ** 2) < 0.3 * np.mean((noisy - truth) ** 2)
+
+
+@pytest.mark.parametrize("count", [4, 6, 12])
+@pytest.mark.parametrize("photons", [0.06, 0.1, 0.2])
+def test_a_short_series_of_rare_counts_is_denoised(count, photons):
+    truth = np.tile(photons * (0.1 + sv.phantoms.brain()[::2, ::2] / 400), (count, 1, 1))
+    noisy = np.random.default_rng(count).poisson(truth)
+    result = sv.denoise_series(noisy).image
+    assert np.mean((result - truth) ** 2) < 0.3 * np.mean((noisy - truth) ** 2)
