@@ -63,7 +63,7 @@ def photon_noise(seen: np.ndarray) -> Noise | None:
     totals = np.array([np.histogram(roots, BINS, weights=each)[0] for each in summed])
     counts, sums, energies = totals[:, totals[0] >= FEWEST_VALUES]
     variances = energies / counts
-    if len(counts) < FEWEST_BINS or variances[-1] < LEAST_GROWTH * variances[0]:
+    if len(counts) < FEWEST_BINS or variances[-1] <= LEAST_GROWTH * variances[0]:
         return None
     law, misfit = fit_power(Photon, sums / counts, variances, counts / (counts + ENOUGH_VALUES))
     # The line holds up to the brightest pixels, and the darkest lie well below their bin's mean.
