@@ -11,7 +11,7 @@ Border = Literal["reflect", "constant"]
 LONGEST = 512  # for a narrow Gaussian. The product's cost grows with the axis, and SciPy's with σ.
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=64)  # one image needs over 32
 def _matrix(
     length: int, width: float, mode: Border, truncate: float, dtype: np.dtype
 ) -> np.ndarray:

@@ -7,6 +7,8 @@ bias that is not there does great harm. The two differ only in bright tissue.
 
 import numpy as np
 
+from svsure_lib._base.arrays import lattice_step
+
 from .laws import Magnitude
 from .laws.magnitude import MOST_COILS, expected_magnitude
 from .variance_map import FIRST_WIDTH, LocalVariances
@@ -30,6 +32,7 @@ AGAINST_SPECKLE = {False: (1.8, 1.2), True: (1.5, 1.35)}
 # variance is that of the tissue, where a magnitude's is half.
 LEAST_GROWTH = 1.4
 DOUBT = 0.5  # ÷ the degrees of freedom, by which it is raised: edges alone have about one
+COUNTS_TOLERANCE = 0.3  # whole numbers whose variance is this near their mean are counts
 NEARBY = 30.0  # pixels, within which tissue is compared with air
 COILS = np.geomspace(1, MOST_COILS, 100)
 _FLOORS = expected_magnitude(0, COILS)
@@ -68,11 +71,17 @@ def _against_air(cells: LocalVariances, air: np.ndarray, contrast: float) -> tup
     return variance, variance / level * (1 + DOUBT * cells.redundancy / dof.sum())
 
 
-def magnitude_of(cells: LocalVariances, is_known: bool, is_counted: bool) -> Magnitude | None:
+def _are_counts(cells: LocalVariances, pixels: np.ndarray) -> bool:
+    """Whether the variance is the mean × the step between values, as that of counts is."""
+    mean, variance = (np.vdot(cells.evidence, each) for each in (cells.level, cells.variance))
+    return bool(abs(lattice_step(pixels) * mean / variance - 1) < COUNTS_TOLERANCE)
+
+
+def magnitude_of(cells: LocalVariances, pixels: np.ndarray, is_known: bool) -> Magnitude | None:
     """The distribution whose floor the background is, or ``None`` if it is no floor.
 
     If the image ``is_known`` to be a magnitude, the background need only be shaped like one. If
-    it ``is_counted``, its values are whole numbers of photons, whatever their SNR.
+    its ``pixels`` are whole numbers of photons, Rayleigh's SNR is no evidence.
     """
     if (air := _air(cells)) is None:
         return None
@@ -92,11 +101,11 @@ def magnitude_of(cells: LocalVariances, is_known: bool, is_counted: bool) -> Mag
         return Magnitude(coils) if is_shown or coils == 1 else None
     if not is_shown or 1 < coils < FEWEST_COILS:
         return None
-    is_rayleigh = abs(from_rayleigh) < RAYLEIGH and skew < USUAL_SKEW + error and not is_counted
+    is_rayleigh = abs(from_rayleigh) < RAYLEIGH and skew < USUAL_SKEW + error
     is_sequence = len(cells.level) > 1
     contrast, most = AGAINST_PHOTONS
     growth, fano = _against_air(cells, air, contrast)
-    if is_rayleigh and (is_sequence or fano == np.inf):
+    if is_rayleigh and (is_sequence or fano == np.inf) and not _are_counts(cells, pixels):
         contrast, most = AGAINST_SPECKLE[is_sequence]
         growth, fano = _against_air(cells, air, contrast)
     may_be_gaussian = skew < 2 * error and growth < LEAST_GROWTH

@@ -17,8 +17,8 @@ from svsure_lib._base.background import local_mean
 from svsure_lib._base.smoothing import smooth
 
 from .correlation import Correlation
-from .laws import Gaussian
 from .model import LEAST_UNCERTAINTY, Noise
+from .residual_fit import ResidualFit
 
 DETAIL_WIDTHS = (0, 2, 2)  # of the local mean that is removed, so that a mask's border is no edge
 LOWEST = 0.2  # cycles a pixel, above which that removal changes nothing
@@ -42,11 +42,15 @@ class Floor:
         one that rounding could have made.
     narrow_rise
         The same within a smaller part, which is all that a very clean texture leaves.
+    coefficients, band
+        The DCT of each slice, and which of its frequencies lie on the floor.
     """
 
     variance: float
     rise: float
     narrow_rise: float
+    coefficients: np.ndarray
+    band: np.ndarray
 
     @classmethod
     def of(cls, stack: np.ndarray, live: np.ndarray) -> Self:
@@ -59,10 +63,19 @@ class Floor:
         floor, top, lowest, low = np.quantile(power, QUANTILES + NARROW)
         is_rounding = floor <= ABOVE_ROUNDING * lattice_step(stack[live]) ** 2
         rise, narrow_rise = (np.inf, np.inf) if is_rounding else (top / floor, low / lowest)
-        return cls(floor, rise, narrow_rise)
+        return cls(floor, rise, narrow_rise, coefficients, power <= FLAT * top)
 
-    def noise(self, live: np.ndarray) -> Noise:
-        """Uniform white noise. A floor that is not flat holds some signal, and is lowered."""
-        sigma = np.sqrt(self.variance / QUANTILE_BIAS / max(self.rise / FLAT, 1))
-        uncertainty = max(self.rise - 1, LEAST_UNCERTAINTY)
-        return Noise(sigma * live, Correlation.white(3), uncertainty, law=Gaussian())
+    def noise(
+        self, stack: np.ndarray, live: np.ndarray, level: np.ndarray, magnitude: bool | None
+    ) -> Noise:
+        """White noise, whose map and distribution are fitted to the frequencies of the floor."""
+        residual = live * fft.idctn(self.coefficients * self.band, axes=(1, 2), norm="ortho")
+        left = live[None] * self.band.mean()
+        gains = np.ones((1, 1, 1, 1))
+        fit = ResidualFit.of(stack[None], level, residual[None], left, gains, magnitude)
+        # A floor that is not flat holds some of the signal.
+        variance = self.variance / QUANTILE_BIAS / max(self.rise / FLAT, 1)
+        sigma = fit.noise().sigma[0] * np.sqrt(variance / fit.variance()[0, live].mean())
+        return Noise(
+            sigma, Correlation.white(3), max(self.rise - 1, LEAST_UNCERTAINTY), law=fit.law
+        )

@@ -99,7 +99,8 @@ def _of_pixels(
     if not (fit := fit_patches(stack, live, magnitude)):
         return None
     seen = np.where(live, stack.real, np.nan)
-    noise = fit.noise(local_mean(stack.real, live, IN_PLANE))
+    level = local_mean(stack.real, live, IN_PLANE)
+    noise = fit.noise(level)
     quiet = np.quantile(noise.sigma[live], QUIET)
     floor = Floor.of(stack.real, live)
 
@@ -114,7 +115,7 @@ def _of_pixels(
         return bounds.white_noise(seen)
     is_texture = is_periodic or _is_texture(fit, variance, floor)
     if (is_texture and floor.rise < SLOPING) or (floor.rise < FLAT and not is_sure):
-        return _tested(seen, floor.noise(live))
+        return _tested(seen, floor.noise(stack.real, live, level, magnitude))
 
     # With no floor to turn to, a fit that may hold anatomy gives only a level that is safe.
     is_small = live.sum(axis=(1, 2)).max() < SMALL_SLICE and floor.rise > LEVEL
@@ -156,7 +157,8 @@ def noise_of_slices(
     """The noise of the ``live`` pixels of a stack.
 
     It is the first that can be measured: from the photon transfer curve, from all the patches, or
-    from those of the subject. Failing these, it is a level that is safe to remove.
+    from those of the subject. Failing these, it is a level that is safe to remove. If no patch
+    fits in, only the upper bounds are used.
 
     Parameters
     ----------

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from svsure_lib._base.arrays import lattice_step
-
 from . import air
 from .laws import Gaussian, Law, Photon, Speckle
 from .variance_map import FIRST_WIDTH, GENEROUS, LocalVariances, VarianceMap, fit_map
@@ -23,7 +21,6 @@ OFFSETS = np.geomspace(1e-4, 10, 21)
 EXTRAPOLATED = 3  # times the range, up to which the variance goes on growing
 NATS_FOR_A_POWER = 6.0  # for its two parameters
 NATS_FOR_EACH_CELL = 0.04  # anatomy too grows with brightness, however many cells there are
-COUNTS_TOLERANCE = 0.3  # whole numbers whose variance is this near their mean are counts
 LEAST_SPECKLE = 0.15  # σ ÷ mean: that of about 40 averaged looks. Less is likelier texture.
 NEGATIVE = 0.005  # the fraction of a magnitude image that resampling may take below zero
 CONCLUSIVE = 1e9  # nats. A floor is told by its own tests, which the likelihood does not weigh.
@@ -61,12 +58,6 @@ def fit_power(
     return kind(darkest[row] - gap, gap, EXTRAPOLATED * span + gap), misfits.min()
 
 
-def _are_counts(cells: LocalVariances, pixels: np.ndarray) -> bool:
-    """Whether the variance is the mean × the step between values, as that of counts is."""
-    mean, variance = (np.vdot(cells.evidence, each) for each in (cells.level, cells.variance))
-    return bool(abs(lattice_step(pixels) * mean / variance - 1) < COUNTS_TOLERANCE)
-
-
 def _powers(cells: LocalVariances, pixels: np.ndarray, magnitude: bool | None) -> Proposals:
     """Photon noise and speckle, unless the image is from MRI."""
     seen = cells.dof > 0
@@ -86,7 +77,7 @@ def _powers(cells: LocalVariances, pixels: np.ndarray, magnitude: bool | None) -
 def _magnitude(cells: LocalVariances, pixels: np.ndarray, magnitude: bool | None) -> Proposals:
     """A magnitude, if no pixel is negative and the background is the air of one."""
     may_be = magnitude is not False and np.quantile(pixels, NEGATIVE) >= 0
-    if may_be and (law := air.magnitude_of(cells, bool(magnitude), _are_counts(cells, pixels))):
+    if may_be and (law := air.magnitude_of(cells, pixels, bool(magnitude))):
         yield law, -CONCLUSIVE
 
 

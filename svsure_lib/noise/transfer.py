@@ -30,7 +30,7 @@ GAUSSIAN = 0.85  # the σ that the smallest differences give ÷ that of all. Edg
 # the range of a light filter. Tissue lies between them, and a stronger filter leaves too little.
 FLAT, STEEP, STEEPEST = 0.1, 0.55, 1.0
 LEVELLING = 0.3  # the next fall ÷ that one, as signal gives way to a floor. A power law gives 0.5.
-SAMPLING_ERROR = 1.05  # of order 4's energy, up to which the more precise order 2 is believed
+SAMPLING_ERROR = 1.05  # of order 4. The gain is the more precise order 2's, but at most this more.
 UNCERTAINTY = 0.15  # of σ², since a few bright structures hold most of it
 SAFE = 0.8  # of the σ that a filter has left in the finest detail, which holds some signal too
 
@@ -54,7 +54,7 @@ def photon_noise(seen: np.ndarray) -> Noise | None:
     Foi, Trimeche, Katkovnik and Egiazarian (2008), *IEEE Trans. Image Process.* 17(10).
     """
     live = np.isfinite(seen)
-    level = local_mean(seen, live, IN_PLANE)
+    level = local_mean(seen, live, IN_PLANE)  # any narrower, and σ would follow the noise
     second, fourth, sixth = _differences(seen)
     valid = np.isfinite(sixth)
     brightness = level[valid]
