@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from svsure_lib._base.arrays import rms
 from svsure_lib._base.background import local_mean
 
 from . import bounds
@@ -37,6 +38,9 @@ FEWEST_PIXELS = 500  # with fewer, two filters often agree on an anatomy by chan
 QUIETEST = 0.125  # the quantile of a doubtful σ that lies in the air, even around a large subject
 SAFE = 0.5  # of a σ that failed its test. Harm starts at 1.4 times the true one.
 REFUTED = 0.55  # the σ that small filters allow ÷ the model's, below which the model is wrong
+# Of the σ of a measured fit. A transfer curve below this is the faint white part of a smooth noise,
+# as back-projection leaves.
+LEAST_OF_FIT = 0.5
 # A slice with fewer pixels shows its anatomy at the scale of the noise, and has too few patches to
 # test for it. Its fit counts up to an uncertainty that depends on the number of slices.
 SMALL_SLICE, SLICES, SURE_IF_SMALL = 2100, (1, 8), (0.25, 0.5)
@@ -173,7 +177,9 @@ def noise_of_slices(
     if not (noise := _of_pixels(stack, live, magnitude, is_residual)):
         return _without_patches(seen)
     photons = not (magnitude or noise.rician or np.iscomplexobj(stack)) and photon_noise(seen)
-    if photons and photons.is_measured:  # only the patches show whether slices share their noise
+    least = LEAST_OF_FIT * rms(noise.sigma) * noise.is_measured
+    if photons and photons.is_measured and rms(photons.sigma) > least:
+        # Only the patches show whether slices share their noise.
         across = noise.correlation[0] if noise.correlation else [1]
         return replace(photons, correlation=Correlation.white(2).stacked(across))
     if may_be_tissue(noise, stack, live):

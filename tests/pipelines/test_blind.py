@@ -145,6 +145,10 @@ def test_small_bright_structures_are_denoised_and_their_error_is_stated():
     assert np.mean(np.abs(np.log2(stated / true)) < 1) > 0.85
 
 
+def test_the_faint_floor_of_a_tomogram_is_not_taken_for_all_its_noise():
+    assert outcomes(families.tomogram, range(10, 18))[:, 0].max() < 0.5
+
+
 def test_speckle_that_is_wider_than_the_first_patches_is_removed_whole():
     assert np.quantile(outcomes(families.ultrasound, range(12))[:, 0], 0.75) < 0.2
 
