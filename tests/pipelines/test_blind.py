@@ -116,11 +116,15 @@ def test_what_resembles_noise_or_hides_it_is_not_harmed(family, seeds, median):
     assert np.median(left) < median and left.max() < NO_HARM
 
 
-def dense_points(rng):
+def blurred_points(rng, *, densities, spread, widths):
     between = draws(rng)[0]
-    points = (rng.random(B.shape) < between(0.03, 0.08)) * rng.lognormal(0, 1.5, B.shape)
-    truth = ndimage.gaussian_filter(points, between(0.5, 0.7))
-    return cases.gaussian(between(0.15, 0.4) * truth.mean())(truth, rng)
+    points = (rng.random(B.shape) < between(*densities)) * rng.lognormal(0, spread, B.shape)
+    return ndimage.gaussian_filter(points, between(*widths))
+
+
+def dense_points(rng):
+    truth = blurred_points(rng, densities=(0.03, 0.08), spread=1.5, widths=(0.5, 0.7))
+    return cases.gaussian(draws(rng)[0](0.15, 0.4) * truth.mean())(truth, rng)
 
 
 def test_dense_points_are_not_taken_for_sparse_counts():
@@ -128,10 +132,8 @@ def test_dense_points_are_not_taken_for_sparse_counts():
 
 
 def clean_crowded_spots(rng):
-    between = draws(rng)[0]
-    points = (rng.random(B.shape) < between(0.05, 0.3)) * rng.lognormal(0, 0.5, B.shape)
-    truth = ndimage.gaussian_filter(points, between(0.7, 1.1))
-    return cases.gaussian(between(0.002, 0.02) * truth.std())(truth, rng)
+    truth = blurred_points(rng, densities=(0.05, 0.3), spread=0.5, widths=(0.7, 1.1))
+    return cases.gaussian(draws(rng)[0](0.002, 0.02) * truth.std())(truth, rng)
 
 
 def test_crowded_spots_under_faint_noise_are_not_taken_for_smooth_noise():
