@@ -48,6 +48,12 @@ def cells(rng: np.random.Generator, count: int, side: int = SIDE) -> np.ndarray:
     return ndimage.gaussian_filter(image * (1 + 0.15 * texture / texture.std()), 1).clip(0)
 
 
+def _camera(photons: np.ndarray, gain: float, offset: float, rng: np.random.Generator) -> Pair:
+    """What a camera with some read noise records, and its expected value."""
+    read = draws(rng)[0](0.5, 3) * rng.standard_normal(photons.shape)
+    return np.round(gain * (rng.poisson(photons) + read)) + offset, gain * photons + offset
+
+
 def chessboard(rng: np.random.Generator) -> Pair:
     """Squares of 1 to 8 pixels, whose edges are sharp or averaged over each pixel."""
     zoom, side = rng.choice([1, 4]), rng.integers(1, 9)
@@ -115,8 +121,7 @@ def bright_structures(rng: np.random.Generator) -> Pair:
     fibres = 1.0 * (ndimage.morphological_gradient(1 * (field > field.std()), 2) > 0)
     pattern = ndimage.gaussian_filter(one_of(beads, fibres, cells(rng, 4)), between(1, 2))
     gain, truth = between(0.5, 8), between(30, 3000) * pattern / pattern.max() + between(0.5, 50)
-    read = between(0.5, 3) * rng.standard_normal(truth.shape)
-    return np.round(gain * (rng.poisson(truth) + read)) + 100, gain * truth + 100
+    return _camera(truth, gain, 100, rng)
 
 
 def resampled_magnitude(rng: np.random.Generator) -> Pair:
@@ -172,6 +177,18 @@ def ultrasound(rng: np.random.Generator) -> Pair:
     return truth + speckle - speckle.mean(), truth
 
 
+def sector_scan(rng: np.random.Generator) -> Pair:
+    """Ultrasound as it is displayed: interpolated onto a fan, in 8 bits."""
+    rows, columns = np.indices((180, 220))
+    places = rows + 10 + 1j * (columns - 110)
+    beams = [(np.abs(places) - 25) / 165, np.angle(places) / rng.uniform(1, 1.5) + 0.5]
+    noisy, truth = (
+        ndimage.map_coordinates(np.clip(40 * (each - 2), 0, 255), np.multiply(beams, 127), order=1)
+        for each in ultrasound(rng)
+    )
+    return noisy.round(), truth
+
+
 def dim_background(rng: np.random.Generator) -> Pair:
     """Cells on a background as skewed as a magnitude's air: of an amplifying camera, or speckle."""
     between, one_of = draws(rng)
@@ -188,8 +205,7 @@ def diffuse_background(rng: np.random.Generator) -> Pair:
     between = draws(rng)[0]
     gain = between(1.5, 4)
     truth = between(10, 200) * (1 + between(0.5, 8) * cells(rng, int(between(4, 30))))
-    read = between(0.5, 3) * rng.standard_normal(truth.shape)
-    return np.round(gain * (rng.poisson(truth) + read)), gain * truth
+    return _camera(truth, gain, 0, rng)
 
 
 def tomogram(rng: np.random.Generator) -> Pair:
@@ -333,6 +349,7 @@ FAMILIES: list[Callable[[np.random.Generator], Pair]] = [
     texture,
     cell_sheet,
     bright_structures,
+    sector_scan,
 ]
 
 

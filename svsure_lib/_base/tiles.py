@@ -17,9 +17,15 @@ def boxes(shape: Sequence[int], counts: Sequence[int] | np.ndarray) -> list[Box]
     return list(itertools.product(*spans))
 
 
+def counts_for(shape: Sequence[int], most: float) -> np.ndarray:
+    """How many boxes along each axis hold up to about ``most`` elements, with the evenest sides."""
+    counts = np.ones(len(shape), int)
+    while np.prod(shape) > most * counts.prod():
+        counts[np.argmax(shape / counts)] += 1
+    return counts
+
+
 def fullest(weights: np.ndarray, most: int) -> Box:
     """The box of up to about ``most`` elements whose weights, such as a mask, sum to the most."""
-    counts = np.ones(weights.ndim, int)
-    while weights.size > most * counts.prod():
-        counts[np.argmax(weights.shape / counts)] += 1
+    counts = counts_for(weights.shape, most)
     return max(boxes(weights.shape, counts), key=lambda box: weights[box].sum())

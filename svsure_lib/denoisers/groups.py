@@ -13,9 +13,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from svsure_lib._base.threads import in_order
+from svsure_lib._base.tiles import Box, counts_for
 from svsure_lib.noise.covariance import Covariance
 
-Box = tuple[slice, ...]
 LOST_DETAIL = 1.2  # a pilot is smoother than the truth, so its covariance is raised by this factor
 # What counts as a difference between patches, in σ at every pixel: one pixel of distance, since
 # what looks alike from afar is often only noise; and a factor of e in σ.
@@ -42,10 +42,7 @@ class Grouping:
 def _tiles(corners: Sequence[int], stride: int) -> list[tuple[np.ndarray, ...]]:
     """For each tile, where the first patches of its groups lie along each axis."""
     lines = [np.linspace(0, n - 1, -(-(n - 1) // stride) + 1).round().astype(int) for n in corners]
-    splits = np.ones(len(lines), int)
-    while (sides := np.array(corners) / splits).prod() > TILE_PIXELS:
-        splits[sides.argmax()] += 1
-    return list(itertools.product(*map(np.array_split, lines, splits)))
+    return list(itertools.product(*map(np.array_split, lines, counts_for(corners, TILE_PIXELS))))
 
 
 def _features(

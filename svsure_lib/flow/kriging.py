@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from svsure_lib._base.arrays import Image, as_float, fit_to, is_labelled, with_labels
 from svsure_lib._base.threads import one_blas_thread
 from svsure_lib.lumen.measuring import Lumen, as_pixel
-from svsure_lib.noise.correlation import Correlation
 from svsure_lib.noise.from_sequence import noise_of_cine
 from svsure_lib.noise.laws import Gaussian
 from svsure_lib.noise.model import Noise, NoiseLike
@@ -166,7 +165,7 @@ def krige_flow(
     inside: np.ndarray = np.any(fractions, axis=0)
     with one_blas_thread():
         known = _complete(noise, like, values)
-        harmonics = Harmonics(known.sigma, known.correlation or Correlation.white(3))
+        harmonics = Harmonics(known.sigma, known.correlation_or_white)
         with_wall = partial(Model, fractions.mean(axis=0), sizes, harmonics, values, period)
         model = with_wall(0)
         given, stderrs = model.identify(WALL_STDERR)

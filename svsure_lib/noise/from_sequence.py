@@ -136,7 +136,7 @@ def _by_fast_changes(
         return Noise.unmeasured(sigma * most / found)
     # A spectrum that falls must be extrapolated to the slow changes, which hold the signal.
     uncertainty = max(noise.uncertainty, HIDDEN_SIGNAL * (len(lags) > 1))
-    correlation = noise.correlation and noise.correlation.of_axes([1, 2, 3]).stacked(lags)
+    correlation = noise.correlation_or_white.of_axes([1, 2, 3]).stacked(lags)
     return Noise(sigma, correlation, uncertainty, law=noise.law)
 
 
@@ -167,7 +167,7 @@ def _is_refuted(images: np.ndarray, alive: np.ndarray, noise: Noise) -> bool:
 
     White noise is exempt, since sparse photons can fail that test.
     """
-    if not noise.correlation or noise.correlation.overlap(images.shape) < WHITE:
+    if noise.correlation_or_white.overlap(images.shape) < WHITE:
         return False
     covariance = noise.rearranged(_middle).covariance(_middle(images))
     seen = np.where(_middle(alive), _middle(images), np.nan)
@@ -195,9 +195,10 @@ def _of_sequence(
             return together
     shape = -1, *live.shape[1:]
     singly = noise_of_slices(images.reshape(shape), alive.reshape(shape), magnitude)
-    in_plane = singly.correlation and singly.correlation.of_axes([1, 2]).stacked().stacked()
+    in_plane = singly.correlation_or_white.of_axes([1, 2]).stacked().stacked()
     found.append(replace(singly, sigma=singly.sigma.reshape(alive.shape), correlation=in_plane))
-    return min(found, key=lambda each: rms(each.sigma * alive) / TOLERANCES[1] ** each.is_measured)
+    levels = [rms(n.sigma * alive) / (TOLERANCES[1] if n.is_measured else 1) for n in found]
+    return found[np.argmin(levels)]
 
 
 noise_of_series, noise_of_cine = (

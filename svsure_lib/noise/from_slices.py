@@ -177,10 +177,10 @@ def noise_of_slices(
     if not (noise := _of_pixels(stack, live, magnitude, is_residual)):
         return _without_patches(seen)
     photons = not (magnitude or noise.rician or np.iscomplexobj(stack)) and photon_noise(seen)
-    least = LEAST_OF_FIT * rms(noise.sigma) * noise.is_measured
+    least = LEAST_OF_FIT * rms(noise.sigma) if noise.is_measured else 0
     if photons and photons.is_measured and rms(photons.sigma) > least:
         # Only the patches show whether slices share their noise.
-        across = noise.correlation[0] if noise.correlation else [1]
+        across = noise.correlation_or_white[0]
         return replace(photons, correlation=Correlation.white(2).stacked(across))
     if may_be_tissue(noise, stack, live):
         noise = _safe(seen, np.quantile(noise.sigma[live], QUIETEST))

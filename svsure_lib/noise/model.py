@@ -96,10 +96,13 @@ class Noise:
         return self.uncertainty == 0
 
     @property
+    def correlation_or_white(self) -> Correlation:
+        return self.correlation or Correlation.white(np.ndim(self.sigma))
+
+    @property
     def lag_one(self) -> tuple[float, ...]:
         """The correlation between neighbouring pixels along each axis."""
-        axes = self.correlation or Correlation.white(np.ndim(self.sigma))
-        return tuple(float(lags[1]) if len(lags) > 1 else 0.0 for lags in axes)
+        return tuple(float(lags[1:2].sum()) for lags in self.correlation_or_white)
 
     def covariance(self, image: np.ndarray, space: np.ndarray | int = 1) -> Covariance:
         """The covariance that this noise has in an image whose shape ``sigma`` has.
@@ -109,7 +112,7 @@ class Noise:
         sigma = np.asarray(self.sigma)
         law = self.law or Gaussian()
         level = local_mean(image, sigma > 0, LEVEL_WIDTH * space) if self.rician else image
-        return law.covariance(level, sigma, self.correlation or Correlation.white(image.ndim))
+        return law.covariance(level, sigma, self.correlation_or_white)
 
     def scaled(self, factor: float) -> "Noise":
         """This noise, for the image multiplied by a positive ``factor``."""
@@ -117,7 +120,7 @@ class Noise:
 
     def rearranged(self, arrange: Callable[[np.ndarray], np.ndarray]) -> "Noise":
         """This noise, for an image whose axes were moved, added or removed by ``arrange``."""
-        correlation = self.correlation and Correlation(arrange(self.correlation.table))
+        correlation = Correlation(arrange(self.correlation_or_white.table))
         return replace(self, sigma=arrange(self.sigma), correlation=correlation)
 
     def sample(self, shape: tuple[int, ...], rng: int | np.random.Generator = 0) -> np.ndarray:

@@ -6,7 +6,6 @@ and in a clean image of low resolution that detail has no direction, and fills e
 
 import numpy as np
 
-from .correlation import Correlation
 from .floor import NO_FLOOR, Floor
 from .laws import Photon
 from .model import Noise
@@ -39,7 +38,7 @@ def may_be_tissue(noise: Noise, stack: np.ndarray, live: np.ndarray) -> bool:
         return True
     if typical < UNEVEN * np.quantile(sigma, QUIET) or contrast > STRONG:
         return False
-    overlap = (noise.correlation or Correlation.white(3)).of_axes([1, 2]).overlap(live.shape[1:])
+    overlap = noise.correlation_or_white.of_axes([1, 2]).overlap(live.shape[1:])
     size = variance.sum() / typical**2 / overlap / RESOLVED
     rise = Floor.of(stack.real, live).rise
     if rise > NO_FLOOR and overlap > SMOOTH and noise.is_measured:  # it was filtered, as in PET

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from svsure_lib._base.dct import plane_axes
-from svsure_lib._base.tiles import fullest
+from svsure_lib._base.tiles import boxes, counts_for
 from svsure_lib.noise import bounds
 from svsure_lib.noise.model import Noise
 from svsure_lib.risk.estimate import Risk, warn_if_impossible
@@ -15,9 +15,8 @@ from .result import Denoised
 from .tiles import Blended
 
 MAP_ERROR = 0.35  # the relative standard error of the mean of std², on the validation set
-UNSEEN = 0.6  # × the square of σ²'s uncertainty: noise that was taken for anatomy, and so is left
 MOST_IN_PEAKS = 0.05  # of the removed energy. Harmless results hold next to none there.
-TESTED_VALUES = 2**22  # enough for that test, which holds several copies of them
+TESTED_VALUES = 2**22  # at once, since that test holds several copies of them
 DARKEST = 0.05  # the quantile that stands for the darkest pixels
 AIR, LEAST_SUBJECT = 2.0, 0.05  # air is within 2σ of the darkest, unless that leaves under 5%
 STRENGTHS = np.arange(1, 8) / 5  # at which the risk curve is drawn
@@ -25,10 +24,12 @@ STRENGTHS = np.arange(1, 8) / 5  # at which the risk curve is drawn
 
 def _holds_a_pattern(removed: np.ndarray, sigma: np.ndarray) -> bool:
     """Whether what was removed has narrow peaks in its spectrum, which noise never has."""
-    box = fullest(sigma, TESTED_VALUES)
-    whitened = removed[box].real / np.where(sigma[box] > 0, sigma[box], np.nan)
-    stack = np.moveaxis(whitened, plane_axes(removed.shape), (-2, -1))
-    return bounds.in_peaks(stack) > MOST_IN_PEAKS * np.nanmean(whitened**2)
+    for box in boxes(sigma.shape, counts_for(sigma.shape, TESTED_VALUES)):
+        whitened = removed[box].real / np.where(sigma[box] > 0, sigma[box], np.nan)
+        stack = np.moveaxis(whitened, plane_axes(sigma.shape), (-2, -1))
+        if sigma[box].any() and bounds.in_peaks(stack) > MOST_IN_PEAKS * np.nanmean(whitened**2):
+            return True
+    return False
 
 
 def subject_of(image: np.ndarray, sigma: np.ndarray, is_sequence: bool) -> np.ndarray:
@@ -78,11 +79,11 @@ def assessed(
     of_sure = np.hypot(sure.stderr, bounded * energy)
     of_map = MAP_ERROR * mapped
     weight = of_map**2 / (of_map**2 + of_sure**2)
-    unseen = UNSEEN * bounded**2 * energy
     left = mapped + weight * (max(sure.mse, 0) - mapped)
+    unseen = bounded * energy * left  # an unsure σ is usually too low, and what it missed is left
     paired = np.hypot(weight**0.5 * of_sure, unseen)
     subject = subject_of(best.image, model.sigma, is_sequence)
-    variance = best.variance * float(left / mapped) + float(unseen) * best.noise_variance
+    variance = best.variance * float((left + unseen) / mapped)
     in_subject, before = (
         each.sum(dtype=float, where=subject) for each in (variance, best.noise_variance)
     )

@@ -146,7 +146,7 @@ def run(
     image, sigma, std = map(layout.outwards, (result.image, found.sigma, result.std * unit))
     image *= unit
     np.copyto(image, outside, where=sigma == 0)
-    correlation = found.correlation and layout.correlation_outwards(found.correlation)
+    correlation = layout.correlation_outwards(found.correlation_or_white)
     return replace(
         result,
         image=with_labels(image, layout.like),

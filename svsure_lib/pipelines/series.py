@@ -138,9 +138,7 @@ def denoise_series(
 
 def volumes_of(whole: Denoised) -> list[Denoised]:
     """The result for a series along axis 0, volume by volume."""
-    correlation = whole.noise.correlation and whole.noise.correlation.of_axes(
-        range(1, whole.image.ndim)
-    )
+    correlation = whole.noise.correlation_or_white.of_axes(range(1, whole.image.ndim))
     models = (
         replace(whole.noise, sigma=each, correlation=correlation) for each in whole.noise.sigma
     )

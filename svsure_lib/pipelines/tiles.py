@@ -9,7 +9,7 @@ import xarray as xr
 
 from svsure_lib._base.progress import inside_a_bar, progress_bar
 from svsure_lib._base.threads import thread_count
-from svsure_lib._base.tiles import boxes
+from svsure_lib._base.tiles import boxes, counts_for
 from svsure_lib.noise.model import Noise
 from svsure_lib.risk.blending import Run, blend
 from svsure_lib.risk.estimate import Risk
@@ -77,7 +77,7 @@ def _blend_tile(planner: Planner, standard: Standard, own: Own) -> Blended:
 
     best = blend(denoisers, standard.scorer, finish, list(own))
     sigma = standard.noise.sigma
-    variance = local_variance(best, standard.image, sigma, standard.space)
+    variance = local_variance(best, sigma, standard.space)
     of_noise = standard.scorer.probes.parts * sigma**2
     return Blended(
         standard.restore(best.image),
@@ -106,10 +106,9 @@ def blend_tiles(
     The tiles depend on the shape alone, and joblib runs them. A caller's ``own`` denoisers need
     the input whole.
     """
-    counts = np.array([max(np.ceil(len(values) / most[0]), 1), *space[1:]])
-    while values.size > most[1] * counts.prod():
-        counts[1 + np.argmax((values.shape / counts)[1:])] += 1
-    if own or counts.prod() == 1:
+    runs = max(np.ceil(len(values) / most[0]), 1)
+    counts = [runs, *counts_for(values.shape[1:], most[1] * runs / len(values))]
+    if own or max(counts) == 1:
         return _blend_tile(planner, Standard(values, model, space), own)
     tiles = [box for box in boxes(values.shape, counts) if model.sigma[box].any()]
     wide = [

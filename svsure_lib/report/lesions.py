@@ -86,12 +86,12 @@ def contrast_kept(
     box: Any = (..., *_crop(tissue, frames))
     values = np.stack([as_float(np.asarray(each)[box], allow_nan=True) for each in befores])
     sigma = np.stack([each.sigma[box] for each in models])
-    correlation = noise.correlation
+    correlation = noise.correlation_or_white
     if len(results) == 1:
         values = values[0]
         sigma = sigma[0]
     else:
-        correlation = correlation and correlation.stacked()
+        correlation = correlation.stacked()
     # An exact σ would be tested, and lesions hide the rounding for which that test must allow.
     noise = replace(noise, sigma=sigma, correlation=correlation, uncertainty=1e-6)
 

@@ -10,6 +10,7 @@ from skimage import data, transform
 import svsure_lib as sv
 from benchmarks import cases, families, scans
 from benchmarks.noisy import complex_white, draws, mse, rms, white
+from svsure_lib.pipelines import assessing
 from svsure_lib.report import summary
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
@@ -104,6 +105,7 @@ def test_hidden_noise_is_called_unknown_and_no_harm_is_done(add, truth):
         (families.sharp_spots, 12, 0.5),
         (families.bright_pixels, 16, 0.5),
         (families.exported, 12, 0.35),
+        (families.sector_scan, 12, 0.35),
         (families.filtered_texture, 12, NO_HARM),
         (families.fractal, 24, NO_HARM),
         (families.mammogram, 6, NO_HARM),
@@ -187,6 +189,28 @@ def test_noise_that_equal_neighbours_hide_is_not_said_to_be_absent(zoom):
     result = sv.denoise(noisy)
     assert result.verdict == summary.figures([result])["Verdict"] == "could not tell"
     assert "no noise" not in summary.methods([result])
+
+
+def faint_discs(rng):
+    between, one_of = draws(rng)
+    truth = 500 + between(20, 200) * families.cells(rng, 3)
+    add = one_of(cases.gaussian(100), cases.filtered(100, "zero-filled"))
+    return add(truth, rng)
+
+
+def test_the_error_of_a_nearly_flat_image_is_not_overstated():
+    true, stated, stderr = outcomes(faint_discs, range(12)).T
+    assert np.median((stated / true)[np.isfinite(stderr)]) < 1.6
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_removed_pattern_is_found_in_any_part_of_a_large_image(monkeypatch, seed):
+    monkeypatch.setattr(assessing, "TESTED_VALUES", 64**2)
+    sigma = np.kron(1.0 + np.arange(4).reshape(2, 2), np.ones((64, 64)))
+    removed = sigma * white(sigma.shape, seed)
+    assert not assessing._holds_a_pattern(removed, sigma)
+    stripes = sigma * (sigma == 1 + seed) * np.sin(1.3 * np.indices(sigma.shape).sum(axis=0))
+    assert assessing._holds_a_pattern(removed + stripes, sigma)
 
 
 def test_the_verdict_and_the_gain_are_for_the_subject():
