@@ -7,15 +7,15 @@ Stacks are (..., row, column), with NaN where they are not to be looked at.
 """
 
 import numpy as np
-from scipy import fft, ndimage, signal, special
+from scipy import ndimage, special
 
 from svsure_lib._base.arrays import lattice_step, rms
-from svsure_lib._base.smoothing import smooth
 
 from .correlation import Correlation
 from .covariance import Covariance
 from .laws import Gaussian
 from .model import LEAST_UNCERTAINTY, Noise
+from .periodogram import windowed_transform
 
 # Each filter is also applied transposed.
 NEIGHBOURS, TWO_APART = np.array([[1, -1]]), np.array([[1, 0, -1]])
@@ -25,7 +25,6 @@ SMALL_FILTERS = NEIGHBOURS, TWO_APART, CHEQUER
 TWO_BLOCKS = np.kron(NEIGHBOURS, np.ones((3, 3)))
 BANDS = (0.12, 0.35, 1.0)  # the edges of two bands, in cycles a pixel
 FEWEST_VALUES, SAMPLED_VALUES = 12, 2**13  # of a filter: to say anything, and to say enough
-TRANSFORMED_VALUES = 2**18  # enough for a spectrum, so further slices are passed over
 REPEATS, MOST_LEVELS = 4, 256  # with rarer or more values, few neighbours are equal by chance
 FIRST_QUANTILE, CLIP = 0.3, 2.0  # where σ-clipping starts, above most ties; and how many σ it keeps
 ROUNDS = 5  # of clipping, by which it has settled
@@ -34,8 +33,6 @@ FAINTEST_GAIN = 0.1  # of a filter for the model's noise, below which the model 
 FEW_STEPS = 1.5  # of rounding. A smaller σ is that of a count or two, which is far from Gaussian.
 AGREEMENT = 1.25  # between the σ of two filters, for the noise to count as white
 NEGLIGIBLE = 0.01  # of a bound that may be all anatomy: next to nothing is then removed
-FLOOR = 0.25  # of the local mean power, to which an empty band is raised
-PEAK, PEAK_WIDTH = 15.0, 6.0  # times the spectrum within so many frequencies: noise never is
 
 
 def narrowest_scale(values: np.ndarray) -> float:
@@ -85,35 +82,6 @@ def filter_bounds(stack: np.ndarray, noise: Covariance, *filters: np.ndarray) ->
     return [narrowest_scale(np.array([responses(each), responses(each.T)])) for each in filters]
 
 
-def _transform(stack: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The Fourier transform of some slices under a Hann window, and the radius of each frequency.
-
-    White noise keeps its variance.
-    """
-    window = np.outer(*(signal.windows.hann(n + 2)[1:-1] for n in stack.shape[-2:]))
-    stack = stack.reshape(-1, *window.shape)[:: 1 + stack.size // TRANSFORMED_VALUES]
-    stack = stack - np.nan_to_num(stack).sum() / max(np.isfinite(stack).sum(), 1)
-    energy = np.mean(np.isfinite(stack) * window**2) + 1e-30
-    radius = np.hypot(*np.ix_(*map(fft.fftfreq, window.shape)))
-    return fft.fft2(window * np.nan_to_num(stack), norm="ortho") / np.sqrt(energy), radius
-
-
-def in_peaks(stack: np.ndarray) -> float:
-    """The variance that lies in narrow peaks of the spectrum, as that of noise does not.
-
-    A peak stands above the geometric mean along its row and along its column. Stripes and straight
-    edges make ridges, which do not count. Nor does the edge of a zero-filled spectrum, since the
-    power is first raised to a fraction of its local mean.
-    """
-    spectrum, radius = _transform(stack)
-    power = fft.fftshift(np.abs(spectrum) ** 2 + 1e-30, (1, 2))
-    radius = fft.fftshift(radius)
-    logs = np.log(np.maximum(power, smooth(power, (0, PEAK_WIDTH, PEAK_WIDTH)) * FLOOR))
-    around = np.maximum(*(smooth(logs, PEAK_WIDTH * axis) for axis in np.eye(3)[1:]))
-    is_peak = (power > PEAK * np.exp(np.euler_gamma + around)) & (radius > BANDS[0] / 2)
-    return float(np.mean(power * is_peak))
-
-
 def allowed(stack: np.ndarray, noise: Covariance, *, in_blocks: bool = False) -> float:
     """The most by which this noise's σ could be multiplied, given all the small filters.
 
@@ -136,7 +104,7 @@ def allowed(stack: np.ndarray, noise: Covariance, *, in_blocks: bool = False) ->
 def white_noise(stack: np.ndarray) -> Noise:
     """Uniform white noise at the lowest bound. It counts as measured if two filters agree on it."""
     live = np.isfinite(stack)
-    spectrum, radius = _transform(stack)
+    spectrum, radius = windowed_transform(stack)
     unit = Covariance.of(np.ones(stack.shape))
     near, apart, chequer = filter_bounds(stack, unit, *SMALL_FILTERS)
     bands = [

@@ -121,19 +121,15 @@ def _by_fast_changes(
     measured only if the first frame alone shows as much.
     """
     half = len(frames) // 2
-    most = np.inf
-    if may_move or (len(lags) > 1 and magnitude is None):
-        first = noise_of_slices(frames[0], live, magnitude)
-        most = TOLERANCES[1] * rms(first.sigma * live) if may_move else np.inf
-        if first.rician:  # air and tissue then differ in their fast changes
-            magnitude = True
     gains = Correlation.separable([lags]).dct_variances([len(frames)]).reshape(-1, 1, 1, 1)
     last = max(int(np.sum(gains > FAINTEST_GAIN)), half + FEWEST_FREQUENCIES)
     fast = (fft.dct(frames, axis=0, norm="ortho") / np.sqrt(gains))[half:last]
     noise = _by_pca(fast, frames, live, magnitude)
     sigma = np.sqrt(np.mean(noise.sigma**2, axis=0, keepdims=True))
-    if (found := rms(sigma * live)) > most:
-        return Noise.unmeasured(sigma * most / found)
+    if may_move:
+        most = TOLERANCES[1] * rms(noise_of_slices(frames[0], live, magnitude).sigma * live)
+        if (found := rms(sigma * live)) > most:
+            return Noise.unmeasured(sigma * most / found)
     # A spectrum that falls must be extrapolated to the slow changes, which hold the signal.
     uncertainty = max(noise.uncertainty, HIDDEN_SIGNAL * (len(lags) > 1))
     correlation = noise.correlation_or_white.of_axes([1, 2, 3]).stacked(lags)

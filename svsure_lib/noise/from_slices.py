@@ -18,8 +18,10 @@ from . import bounds
 from .correlation import Correlation
 from .covariance import Covariance
 from .floor import FLAT, NO_FLOOR, Floor
+from .from_patches import fit_patches
 from .model import SURE_ENOUGH, Noise
-from .patch_fit import LEAST_NOISE, PatchFit, fit_patches
+from .patch_fit import PatchFit
+from .periodogram import in_peaks
 from .stacks import IN_PLANE
 from .tissue import QUIET, may_be_tissue
 from .transfer import photon_noise
@@ -113,7 +115,7 @@ def _of_pixels(
     variance = np.mean(noise.covariance(stack).sigma[live] ** 2)
     is_sure = noise.uncertainty < SURE_ENOUGH
     is_clear = is_sure and variance < floor.variance  # a pattern in every patch would raise it
-    is_periodic = not is_clear and bounds.in_peaks(seen) > PERIODIC * variance
+    is_periodic = not is_clear and in_peaks(seen) > PERIODIC * variance
     has_points = floor.rise < np.inf and np.median(fit.patches.skewness) > EXPONENTIAL
     if floor.rise > LEVEL and (is_periodic or has_points):
         return bounds.white_noise(seen)
@@ -126,7 +128,7 @@ def _of_pixels(
     is_vague = is_small and noise.uncertainty > np.interp(len(stack), SLICES, SURE_IF_SMALL)
     if is_vague or (not is_residual and _may_be_fractal(fit, floor)):
         return Noise.unmeasured(bounds.NEGLIGIBLE * quiet * live)
-    if is_texture or (floor.rise > STEEP and fit.spectrum.noise_fraction < LEAST_NOISE):
+    if is_texture:
         return _safe(seen, min(floor.variance**0.5, quiet))
     if not fit.is_measured:
         return _safe(seen, quiet * fit.spectrum.noise_fraction**0.5)

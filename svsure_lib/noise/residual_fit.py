@@ -4,19 +4,19 @@ The variance of a value is a smooth map × a gain for its image × what its dist
 brightness. All arrays are (image, slice, row, column), or broadcast to that.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft
 
 from svsure_lib._base.arrays import lattice_step, skewness
 from svsure_lib._base.tiles import fullest
 
 from .air import LEAST_TISSUE
+from .autocorrelation import measure_correlation
 from .correlation import Correlation
 from .laws import Gaussian, Law, Magnitude
 from .laws.magnitude import correlation_in_tissue
@@ -36,43 +36,9 @@ SPOT, OUTLIER = 3.0, 4.5  # standard deviations, at which one value is clipped: 
 MEDIAN_SQUARE = 0.455  # of a unit Gaussian
 LEAST_LEFT = 0.55  # of a value's noise, for its residual to speak for its image
 NOTABLE_GAIN = 0.2  # in the log of an image's variance. A false one lets a local change leak.
-LONGEST_LAG = 47  # pixels; zero-filling leaves a long tail
-OFF_AXIS = 3  # pixels: the longest lag that is believed off the axes
-FEWEST_PAIRS = 0.1  # of those at lag 0. A lag with fewer is shrunk, since it is measured poorly.
-SIGNIFICANT = 5  # standard errors, since so many lags are tested
-NOTABLE_CORRELATION = (0.02, 0.99)  # the range of that threshold: less is idle, and 1 must pass
 FAINTEST_LEFT = 0.1  # added to what is left of a value's noise, which limits its magnification
 MODEL_ERROR = 0.02  # in σ², from smoothing and from movement that was missed
 FEWEST_VOXELS = 12
-
-
-def measure_correlation(fields: np.ndarray, valid: np.ndarray) -> Correlation:
-    """The correlation of the ``valid`` pixels of unit-variance ``fields``, stacked on axis 0.
-
-    It multiplies along the axes, except at the offsets where the fields show that it does not.
-    """
-    reach = np.minimum(np.array(valid.shape) // 2, LONGEST_LAG)
-    padded = [fft.next_fast_len(n, real=True) for n in valid.shape + reach]
-
-    def products(arrays: Iterable[np.ndarray]) -> np.ndarray:
-        power = sum(np.abs(fft.rfftn(array, padded)) ** 2 for array in arrays)
-        return fft.irfftn(power, padded)[np.ix_(*map(range, -reach, reach + 1))]
-
-    pairs = products([valid]).round()
-    sums = products(fields * valid.astype(float))
-    pairs = np.maximum(pairs, pairs.max() * FEWEST_PAIRS)
-    if not sums.any():  # these pixels never changed
-        return Correlation.white(valid.ndim)
-    measured = np.clip(sums / pairs * pairs.max() / sums.max(), -1, 1)
-    least = np.clip(SIGNIFICANT / np.sqrt(len(fields) * pairs), *NOTABLE_CORRELATION)
-    offsets = np.abs(np.argwhere(np.abs(measured) >= least) - reach)
-    # Off the axes there are so many offsets that far ones pass by chance.
-    kept = offsets[(np.count_nonzero(offsets, axis=1) < 2) | (offsets.max(axis=1) <= OFF_AXIS)].max(
-        axis=0
-    )
-    box = tuple(map(slice, reach - kept, reach + kept + 1))
-    product = Correlation.separable(list(Correlation(measured[box]))).table
-    return Correlation(np.where(abs(measured[box] - product) > least[box], measured[box], product))
 
 
 def _in_cells(values: np.ndarray, side: int) -> np.ndarray:

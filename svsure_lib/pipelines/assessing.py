@@ -7,8 +7,8 @@ import xarray as xr
 
 from svsure_lib._base.dct import plane_axes
 from svsure_lib._base.tiles import boxes, counts_for
-from svsure_lib.noise import bounds
 from svsure_lib.noise.model import Noise
+from svsure_lib.noise.periodogram import in_peaks
 from svsure_lib.risk.estimate import Risk, warn_if_impossible
 
 from .result import Denoised
@@ -27,7 +27,7 @@ def _holds_a_pattern(removed: np.ndarray, sigma: np.ndarray) -> bool:
     for box in boxes(sigma.shape, counts_for(sigma.shape, TESTED_VALUES)):
         whitened = removed[box].real / np.where(sigma[box] > 0, sigma[box], np.nan)
         stack = np.moveaxis(whitened, plane_axes(sigma.shape), (-2, -1))
-        if sigma[box].any() and bounds.in_peaks(stack) > MOST_IN_PEAKS * np.nanmean(whitened**2):
+        if sigma[box].any() and in_peaks(stack) > MOST_IN_PEAKS * np.nanmean(whitened**2):
             return True
     return False
 

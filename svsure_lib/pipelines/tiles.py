@@ -31,10 +31,14 @@ class Plan:
         From a real input in standard form, each denoiser's output and the regions of the blend.
     finish
         ``finish(blended, noisy)`` is a last step.
+    bias_weight
+        Their squared bias ÷ that of an optimal denoiser with the same Jacobian. It is below 1,
+        since they keep some noise where there is no detail to lose.
     """
 
     denoisers: Callable[[np.ndarray], Run]
     finish: Callable[[np.ndarray, np.ndarray], np.ndarray] = lambda blended, _: blended
+    bias_weight: float = 0.5
 
 
 Planner = Callable[[Standard], Plan]
@@ -77,7 +81,7 @@ def _blend_tile(planner: Planner, standard: Standard, own: Own) -> Blended:
 
     best = blend(denoisers, standard.scorer, finish, list(own))
     sigma = standard.noise.sigma
-    variance = local_variance(best, sigma, standard.space)
+    variance = local_variance(best, sigma, standard.space, plan.bias_weight)
     of_noise = standard.scorer.probes.parts * sigma**2
     return Blended(
         standard.restore(best.image),

@@ -10,13 +10,14 @@ NEAR, FAR = {2: 1.2, 3: 0.7}, {2: 24, 3: 14}  # the widths of averages, by the a
 KNOTS = (0.001, 0.01, 0.1, 1.0)  # the result's finest detail ÷ σ², from empty regions to edges
 
 
-def local_variance(best: Blend, sigma: np.ndarray, space: np.ndarray) -> np.ndarray:
-    """Each pixel's expected squared error, as the mean of two estimates.
+def local_variance(
+    best: Blend, sigma: np.ndarray, space: np.ndarray, bias_weight: float
+) -> np.ndarray:
+    """Each pixel's expected squared error: the noise that passed, and a squared bias.
 
-    The noise that *passed* is diag J Σ Jᵀ, which is too low, since it leaves out the bias. The
-    *posterior* variance diag J Σ (Tweedie) is too high in flat regions, where a denoiser keeps
-    some noise in case it is detail. One probe gives the second very noisily, so it is averaged far
-    and wide, over pixels with as much detail.
+    The first is diag J Σ Jᵀ. The whole error of an optimal denoiser is the posterior variance
+    diag J Σ (Tweedie), so the difference is its squared bias. One probe gives the posterior
+    variance very noisily, so it is averaged far and wide, over pixels with as much detail.
 
     Parameters
     ----------
@@ -25,6 +26,8 @@ def local_variance(best: Blend, sigma: np.ndarray, space: np.ndarray) -> np.ndar
     space
         1 for each axis of space, and 0 for one along which images follow each other. Those images
         share one map of the error ÷ σ².
+    bias_weight
+        The fraction of that squared bias which counts.
     """
     single = "c8" if np.iscomplexobj(best.image) else "f4"
     probe, response, image = (
@@ -45,4 +48,5 @@ def local_variance(best: Blend, sigma: np.ndarray, space: np.ndarray) -> np.ndar
     posterior = sum(alike * fraction(products, alike, FAR) for alike in memberships(detail, KNOTS))
     # Where a spot is being faded in, the slope is far steeper than any noise that can pass.
     passed = np.minimum(np.abs(response) ** 2, np.abs(probe) ** 2 + variance)
-    return (fraction(pooled(passed), 1.0, NEAR) + posterior) / 2 * sigma**2
+    passed = fraction(pooled(passed), 1.0, NEAR)
+    return (passed + bias_weight * (posterior - passed)) * sigma**2
