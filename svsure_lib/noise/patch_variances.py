@@ -3,13 +3,7 @@
 import numpy as np
 
 from .patches import RADIUS, Patches, around, noise_weights
-from .spectrum import (
-    LOWER,
-    LOWEST,
-    POWER_REACH,
-    Spectrum,
-    anisotropy_terms,
-)
+from .spectrum import LOWER, LOWEST, POWER_REACH, Spectrum, anisotropy_terms
 from .variance_map import LocalVariances
 
 # In patches, the widths of averages: the variance itself, and the two tests for anatomy.
