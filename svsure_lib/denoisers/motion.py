@@ -16,8 +16,8 @@ def warp(frames: np.ndarray, shifts: np.ndarray, order: int = 3) -> np.ndarray:
     )
 
 
-def track(frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The shifts that warp each frame onto their mean, and those that warp it back.
+def track(frames: np.ndarray) -> np.ndarray:
+    """The shifts that warp each frame onto their mean. Their negatives nearly undo that.
 
     This is Lucas and Kanade's method on all frames at once; the frames should be nearly clean.
     """
@@ -39,5 +39,4 @@ def track(frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         p = pool(down * mismatch)
         q = pool(across * mismatch)
         shifts = np.stack([c * p - b * q, a * q - b * p], axis=1) / (a * c - b * b)
-    back = -np.stack([warp(shifts[:, axis], -shifts, order=1) for axis in (0, 1)], axis=1)
-    return shifts, back
+    return shifts

@@ -45,8 +45,11 @@ def _air(cells: LocalVariances) -> np.ndarray | None:
     if not flat.any():
         return None
     snr = cells.level / np.sqrt(cells.mean_variance(FIRST_WIDTH / 2, across=False))
-    air = flat & (snr <= FLOOR_WIDTH * np.quantile(snr[flat], LEAST_AIR))
-    has_tissue = np.mean(snr[seen] > np.median(snr[air]) + TISSUE_CONTRAST) >= LEAST_TISSUE
+    floor = np.quantile(snr[flat], LEAST_AIR)
+    for _ in range(3):  # the lowest cells alone are no fair sample of the air
+        air = flat & (snr <= FLOOR_WIDTH * floor)
+        floor = np.median(snr[air])
+    has_tissue = np.mean(snr[seen] > floor + TISSUE_CONTRAST) >= LEAST_TISSUE
     return air if has_tissue and air[seen].mean() >= LEAST_AIR else None
 
 

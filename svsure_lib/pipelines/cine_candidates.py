@@ -25,7 +25,8 @@ from .tiles import Plan
 
 LENGTHS, NUGGETS = (0.1, 0.2, 0.35, 0.6, 1.0), (0.01, 0.1, 1.0)
 RANKS = (1, 2, 3, 4, 6, 8, 11, 15, 24)
-SIDE, FRAMES_DEEP = 8, 4  # of a block
+SIDE = 8  # of a block
+IN_TIME = (4, SIDE, SIDE)  # the sides of one in time and space
 JUMP = 3.0  # in σ within a block, beyond what a g-factor gives
 RARE = 0.01  # the fraction of the pixels in which such a jump may be chance
 QUIETEST = 0.02  # the quantile of σ that stands for the quietest region
@@ -75,23 +76,6 @@ class CineModes:
         """The images of the modes, each denoised by itself."""
         return self.shrunk(shrinkage.wiener, grids, self.shrunk(shrinkage.threshold, grids))
 
-    def in_space_and_time(self, rule: Rule, pilot: np.ndarray | None = None) -> np.ndarray:
-        """The frames, shrunk in 3-D blocks that reach round the end of a cycle."""
-        extra = (FRAMES_DEEP - 1) * bool(self.period)
-        count = len(self.frames)
-        wrapped = (np.arange(-extra, count + extra) % count,)
-        guide = None if pilot is None else pilot[wrapped][None]
-        noise = self.noise.indexed(wrapped)
-        result = in_blocks(
-            rule,
-            self.frames[wrapped][None],
-            noise.stacked(),
-            (FRAMES_DEEP, SIDE, SIDE),
-            GRIDS,
-            guide,
-        )
-        return result[0, extra : extra + count]
-
 
 def _whitened(standard: Standard) -> tuple[np.ndarray, Covariance, np.ndarray]:
     """What to divide by so that σ has no jumps, the noise once that is done, and the quiet pixels.
@@ -138,19 +122,19 @@ def plan(standard: Standard, times: np.ndarray, period: float | None, settings: 
         local = cine.modes.sequence(
             cine.shrunk(in_local_modes(shrinkage.faint_wiener), GRIDS, images)
         )
-        space_time = cine.in_space_and_time(
-            shrinkage.faint_wiener, (local + cine.in_space_and_time(shrinkage.threshold)) / 2
+        (space_time,) = in_blocks(
+            shrinkage.faint_wiener, cine.frames[None], noise.stacked(), IN_TIME, GRIDS, local[None]
         )
         pilot = (local + space_time) / 2
-        there, back = motion.track(pilot)
-        still = replace(cine, frames=motion.warp(cine.frames, there))
+        shifts = motion.track(pilot)
+        still = replace(cine, frames=motion.warp(cine.frames, shifts))
         # Only the change to the pilot is warped back, so the blur of warping twice cancels.
-        change = still.modes.sequence(still.denoised()) - motion.warp(pilot, there)
+        change = still.modes.sequence(still.denoised()) - motion.warp(pilot, shifts)
         outputs = {
             "modes": alone,
             "local modes": local,
             "space-time patches": space_time,
-            "modes, following motion": pilot + motion.warp(change, back),
+            "modes, following motion": pilot + motion.warp(change, -shifts),
         }
         outputs = {name: sigma * each for name, each in outputs.items()}
         activity = smooth(alone.var(axis=0), 1)

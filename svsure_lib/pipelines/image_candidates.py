@@ -48,8 +48,7 @@ def candidates(image: np.ndarray, noise: Covariance, spacing: np.ndarray) -> Out
     coarse = krige_groups(image, noise, pilot, LARGE_PATCHES[image.ndim], spacing)
     fine = krige_groups(image, noise, coarse, SMALL_PATCHES[image.ndim], spacing)
     return {
-        "kriged groups, small patches": fine,
-        "kriged groups, large patches": coarse,
+        "kriged groups": fine,
         # Less the broad ripples that small patches cannot tell from anatomy.
         "kriged groups, smoothed": thresholded(fine, noise.scaled(NOISE_LEFT), 2 * BLOCK_SIDE),
     }

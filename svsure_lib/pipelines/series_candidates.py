@@ -130,9 +130,7 @@ def plan(spacing: np.ndarray, standard: Standard) -> Plan:
         energy = smooth(np.mean((found / sigma) ** 2, axis=0), ENERGY_WIDTHS[3])
         modes = shared_modes((series - found) / (1 + energy / LOCAL_ENERGY))
         images, rest, local = split(series, modes, GRIDS)
-        # One half of the pilot knows what is smooth, and the other what the volumes share.
-        pilot = shrunk(shrinkage.threshold, images, modes.noise, LARGE) / 2
-        pilot += shrunk(in_local_modes(shrinkage.threshold), images, modes.noise, MEDIUM) / 2
+        pilot = shrunk(in_local_modes(shrinkage.threshold), images, modes.noise, MEDIUM)
 
         def guided(rule: Rule, sizes: Sizes) -> np.ndarray:
             shared = modes.sequence(shrunk(in_local_modes(rule), images, modes.noise, sizes, pilot))

@@ -9,7 +9,7 @@ from skimage import data, transform
 
 import svsure_lib as sv
 from benchmarks import cases, families, scans
-from benchmarks.noisy import complex_white, draws, mse, rms, white
+from benchmarks.noisy import complex_white, draws, mse, rms, through_k_space, white
 from svsure_lib.pipelines import assessing
 from svsure_lib.report import summary
 
@@ -105,7 +105,7 @@ def test_hidden_noise_is_called_unknown_and_no_harm_is_done(add, truth):
         (families.sharp_spots, 12, 0.5),
         (families.bright_pixels, 16, 0.5),
         (families.exported, 12, 0.35),
-        (families.sector_scan, 12, 0.35),
+        (families.sector_scan, 24, 0.35),
         (families.filtered_texture, 12, NO_HARM),
         (families.fractal, 24, NO_HARM),
         (families.mammogram, 6, NO_HARM),
@@ -163,6 +163,14 @@ def test_a_background_of_photons_is_seldom_taken_for_the_air_of_a_magnitude(fami
     assert sum(sv.estimate_noise(case.noisy).rician for case in members) <= 1
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_counts_that_have_the_snr_of_rayleigh_air_keep_their_background(seed):
+    rng = np.random.default_rng(seed)
+    truth = np.pi / (4 - np.pi) * (1 + (1 + seed) * families.cells(rng, 8, 80))
+    series = rng.poisson(truth, (10, *truth.shape))
+    assert sv.denoise_series(series).image.mean() == pytest.approx(series.mean())
+
+
 def bright_background(rng):
     truth = families.crop(cases.validation_pictures()["cell"], 120, rng)
     return cases.gaussian(draws(rng)[0](45, 75))(truth, rng)
@@ -211,6 +219,12 @@ def test_a_removed_pattern_is_found_in_any_part_of_a_large_image(monkeypatch, se
     assert not assessing._holds_a_pattern(removed, sigma)
     stripes = sigma * (sigma == 1 + seed) * np.sin(1.3 * np.indices(sigma.shape).sum(axis=0))
     assert assessing._holds_a_pattern(removed + stripes, sigma)
+
+
+@pytest.mark.parametrize("side", [32, 48, 64, 96])
+def test_the_edge_of_a_zero_filled_spectrum_is_no_pattern(side):
+    removed, _ = through_k_space(white((side, side), side), "zero-filled")
+    assert not assessing._holds_a_pattern(removed, np.ones(removed.shape))
 
 
 def test_the_verdict_and_the_gain_are_for_the_subject():

@@ -120,7 +120,7 @@ def test_following_the_motion_helps_where_everything_moves(monkeypatch):
     truth = np.stack([ndimage.shift(PATCH, (np.sin(t), np.cos(t)), mode="nearest") for t in phases])
     noisy = truth + 100 * white(truth.shape)
     followed = mse(sv.denoise_cine(noisy).image, truth)
-    monkeypatch.setattr(motion, "track", lambda frames: [np.zeros((16, 2, *PATCH.shape))] * 2)
+    monkeypatch.setattr(motion, "track", lambda frames: np.zeros((16, 2, *PATCH.shape)))
     assert followed < 0.95 * mse(sv.denoise_cine(noisy).image, truth)
 
 
