@@ -1,7 +1,7 @@
 """The windowed Fourier transform of a stack, and its narrow peaks. NaN pixels are left out."""
 
 import numpy as np
-from scipy import fft, signal
+from scipy import fft
 
 from svsure_lib._base.smoothing import smooth
 
@@ -16,7 +16,7 @@ def windowed_transform(stack: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     White noise keeps its variance.
     """
-    window = np.outer(*(signal.windows.hann(n + 2)[1:-1] for n in stack.shape[-2:]))
+    window = np.outer(*(np.hanning(n + 2)[1:-1] for n in stack.shape[-2:]))
     stack = stack.reshape(-1, *window.shape)[:: 1 + stack.size // TRANSFORMED_VALUES]
     stack = stack - np.nan_to_num(stack).sum() / max(np.isfinite(stack).sum(), 1)
     energy = np.mean(np.isfinite(stack) * window**2) + 1e-30
