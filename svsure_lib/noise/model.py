@@ -97,6 +97,7 @@ class Noise:
 
     @property
     def correlation_or_white(self) -> Correlation:
+        """The correlation; or if it was left out, white noise with the axes of ``sigma``."""
         return self.correlation or Correlation.white(np.ndim(self.sigma))
 
     @property

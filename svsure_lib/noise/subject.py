@@ -15,11 +15,12 @@ from .model import LEAST_UNCERTAINTY, Noise
 # than shading, which a texture can have too.
 STRUCTURE_WIDTHS = (3, 12)
 BLOCK_SIDE = 4  # pixels. Smoothness is the variance of such a block's mean ÷ that of white noise.
-SMOOTH = 6.5  # of its excess over 1, at the upper limit. A good fit to zero filling gives less.
+# Noise may be smooth if (smoothness − 1) × the upper limit of σ² ÷ its estimate is above this.
+SMOOTH = 6.5  # a good fit to zero-filled noise gives less
 # The standard errors up to that limit, for a range of smoothness. They are many, since the spectrum
 # is extrapolated to low frequencies; and most for the smoothest fits, which may be fractals.
 SMOOTHNESS, STANDARD_ERRORS = (4.0, 8.0), (4.5, 8.0)
-PLAIN_SUBJECT = 50  # times the noise's variance, from which the subject is beyond any doubt
+PLAIN_SUBJECT = 50  # the highest such limit: with more structure, a subject is beyond any doubt
 
 
 def may_be_the_subject(noise: Noise, values: np.ndarray, space: np.ndarray) -> bool:

@@ -7,6 +7,7 @@ import xarray as xr
 
 from svsure_lib._base.dct import plane_axes
 from svsure_lib._base.tiles import boxes, counts_for
+from svsure_lib.noise.laws import Gaussian
 from svsure_lib.noise.model import Noise
 from svsure_lib.noise.periodogram import in_peaks
 from svsure_lib.risk.estimate import Risk, warn_if_impossible
@@ -24,12 +25,13 @@ STRENGTHS = np.arange(1, 8) / 5  # at which the risk curve is drawn
 
 def _holds_a_pattern(removed: np.ndarray, sigma: np.ndarray) -> bool:
     """Whether what was removed has narrow peaks in its spectrum, which noise never has."""
+    excess = 0.0
     for box in boxes(sigma.shape, counts_for(sigma.shape, TESTED_VALUES)):
         whitened = removed[box].real / np.where(sigma[box] > 0, sigma[box], np.nan)
         stack = np.moveaxis(whitened, plane_axes(sigma.shape), (-2, -1))
-        if sigma[box].any() and in_peaks(stack) > MOST_IN_PEAKS * np.nanmean(whitened**2):
-            return True
-    return False
+        excess += in_peaks(stack) * np.count_nonzero(sigma[box])
+        excess -= MOST_IN_PEAKS * np.nansum(whitened**2)
+    return excess > 0
 
 
 def subject_of(image: np.ndarray, sigma: np.ndarray, is_sequence: bool) -> np.ndarray:
@@ -73,6 +75,7 @@ def assessed(
         sure = Risk(min(energy, 1), 0.0, 0.0, 1.0)
         energy = 0.0
         uncertainty = np.inf
+        model = replace(model, law=Gaussian())  # or a bias would be removed with the refuted σ
     del removed  # a large series has little memory to spare
     bounded = min(uncertainty, 1)
     mapped = best.variance[noisy].mean() / unit + 1e-12
@@ -80,7 +83,8 @@ def assessed(
     of_map = MAP_ERROR * mapped
     weight = of_map**2 / (of_map**2 + of_sure**2)
     left = mapped + weight * (max(sure.mse, 0) - mapped)
-    unseen = bounded * energy * left  # an unsure σ is usually too low, and what it missed is left
+    # An unsure σ is usually too low. Noise hides in detail, which is also where error is left.
+    unseen = bounded * energy * left
     paired = np.hypot(weight**0.5 * of_sure, unseen)
     subject = subject_of(best.image, model.sigma, is_sequence)
     variance = best.variance * float((left + unseen) / mapped)

@@ -29,7 +29,8 @@ class Denoised:
         The denoised image, in double precision.
     risk
         Its estimated error, over all pixels. If σ was given as exact, it is SURE. Otherwise it is
-        SURE and the mean of ``std²``, weighted by their precisions, and is never negative.
+        SURE and the mean of ``std²``, weighted by their precisions, plus an allowance for noise
+        that an uncertain estimate missed. It is then never negative.
     noise
         The noise model that was used.
     shares

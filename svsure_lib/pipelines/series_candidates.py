@@ -39,7 +39,7 @@ EDGE_MARGIN = 1.02  # the largest eigenvalue of a finite matrix scatters about t
 # A t-test sees only ratios. Without a little independent noise in each voxel, it would take the
 # faint noise of a shared mode for an effect everywhere.
 NOISE_KEPT = 0.05
-BIAS_WEIGHT = 0.15  # far less than an image's, since that noise is kept and contrast is given back
+BIAS_WEIGHT = 0.15  # far less than an image's, since that noise raises the Jacobian, and no bias
 LOCAL_ENERGY = 1 / 30  # ÷ σ², at which a voxel counts half in learning the shared modes
 FEW_VOLUMES, MOST_ALONE = 8, 20  # up to which they are also denoised alone: always, if of full rank
 

@@ -32,8 +32,8 @@ class Plan:
     finish
         ``finish(blended, noisy)`` is a last step.
     bias_weight
-        Their squared bias ÷ that of an optimal denoiser with the same Jacobian. It is below 1,
-        since they keep some noise where there is no detail to lose.
+        The blend's squared bias ÷ that of an optimal denoiser with the same Jacobian. It is below
+        1, since real denoisers keep some noise where there is no detail to lose.
     """
 
     denoisers: Callable[[np.ndarray], Run]

@@ -312,6 +312,14 @@ def test_an_estimate_that_the_risk_refutes_gives_the_image_back():
     assert result.risk.stderr == np.inf and result.error_left == pytest.approx(1)
 
 
+@pytest.mark.parametrize("denoise", [sv.denoise, sv.denoise_series, sv.denoise_cine])
+def test_no_bias_is_removed_with_an_estimate_that_the_risk_refutes(denoise):
+    shape = B.shape if denoise is sv.denoise else (8, *B.shape)
+    noisy = np.abs(B + 50 * complex_white(shape))
+    result = denoise(noisy, sv.Noise(200, [[1], [1]], uncertainty=0.01, rician=True))
+    assert np.array_equal(result.image, noisy) and not result.unbiased
+
+
 @pytest.mark.usefixtures("scans")
 @pytest.mark.parametrize("volume", [0, 5, 11])
 def test_slices_whose_anatomy_hides_the_noise(volume):
