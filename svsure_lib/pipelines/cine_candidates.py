@@ -25,8 +25,7 @@ from .tiles import Plan
 
 LENGTHS, NUGGETS = (0.1, 0.2, 0.35, 0.6, 1.0), (0.01, 0.1, 1.0)
 RANKS = (1, 2, 3, 4, 6, 8, 11, 15, 24)
-SIDE = 8  # of a block
-IN_TIME = (4, SIDE, SIDE)  # the sides of one in time and space
+SIDE, FRAMES_DEEP = 8, 4  # of a block
 JUMP = 3.0  # in σ within a block, beyond what a g-factor gives
 RARE = 0.01  # the fraction of the pixels in which such a jump may be chance
 QUIETEST = 0.02  # the quantile of σ that stands for the quietest region
@@ -76,6 +75,23 @@ class CineModes:
         """The images of the modes, each denoised by itself."""
         return self.shrunk(shrinkage.wiener, grids, self.shrunk(shrinkage.threshold, grids))
 
+    def in_space_and_time(self, rule: Rule, pilot: np.ndarray | None = None) -> np.ndarray:
+        """The frames, shrunk in 3-D blocks that reach round the end of a cycle."""
+        extra = (FRAMES_DEEP - 1) * bool(self.period)
+        count = len(self.frames)
+        wrapped = (np.arange(-extra, count + extra) % count,)
+        guide = None if pilot is None else pilot[wrapped][None]
+        noise = self.noise.indexed(wrapped)
+        result = in_blocks(
+            rule,
+            self.frames[wrapped][None],
+            noise.stacked(),
+            (FRAMES_DEEP, SIDE, SIDE),
+            GRIDS,
+            guide,
+        )
+        return result[0, extra : extra + count]
+
 
 def _whitened(standard: Standard) -> tuple[np.ndarray, Covariance, np.ndarray]:
     """What to divide by so that σ has no jumps, the noise once that is done, and the quiet pixels.
@@ -122,8 +138,8 @@ def plan(standard: Standard, times: np.ndarray, period: float | None, settings: 
         local = cine.modes.sequence(
             cine.shrunk(in_local_modes(shrinkage.faint_wiener), GRIDS, images)
         )
-        (space_time,) = in_blocks(
-            shrinkage.faint_wiener, cine.frames[None], noise.stacked(), IN_TIME, GRIDS, local[None]
+        space_time = cine.in_space_and_time(
+            shrinkage.faint_wiener, (local + cine.in_space_and_time(shrinkage.threshold)) / 2
         )
         pilot = (local + space_time) / 2
         shifts = motion.track(pilot)
