@@ -16,6 +16,7 @@ from .variance_map import FIRST_WIDTH, LocalVariances
 LEAST_AIR, LEAST_TISSUE = 0.1, 0.02  # fractions of the cells: fewer are too few to measure
 FLOOR_WIDTH = 1.25  # cells whose SNR is within this factor of the floor's are air
 TISSUE_CONTRAST = 1.2  # standard deviations above the floor. Speckle has one SNR everywhere.
+OUTLIER = 2.5  # times the median, at which a cell's variance is clipped, since it may hold a ghost
 ONE_COIL = 0.1  # of the floor's SNR from Rayleigh's, which a second coil would raise by 43%
 FEWEST_COILS = 3.5  # of an array. A floor of two or three is likelier that of a projection.
 # Times the SNR. Smoothing lowers it, and ghosts raise it; but so does a photomultiplier.
@@ -46,7 +47,7 @@ def _air(cells: LocalVariances) -> np.ndarray | None:
         return None
     snr = cells.level / np.sqrt(cells.mean_variance(FIRST_WIDTH / 2, across=False))
     floor = np.quantile(snr[flat], LEAST_AIR)
-    for _ in range(3):  # the lowest cells alone are no fair sample of the air
+    for _ in range(3):
         air = flat & (snr <= FLOOR_WIDTH * floor)
         floor = np.median(snr[air])
     has_tissue = np.mean(snr[seen] > floor + TISSUE_CONTRAST) >= LEAST_TISSUE
@@ -85,7 +86,8 @@ def magnitude_of(cells: LocalVariances, pixels: np.ndarray, is_known: bool) -> M
     if (air := _air(cells)) is None:
         return None
     # The pixels' own variance gives an SNR that does not depend on the spectrum.
-    snr = np.mean(cells.pixel_variance[air] / cells.level[air] ** 2) ** -0.5
+    ratios = cells.pixel_variance[air] / cells.level[air] ** 2
+    snr = np.mean(np.minimum(ratios, OUTLIER * np.median(ratios))) ** -0.5
     skews = snr * cells.skewness[air]
     skew = np.median(skews)
     error = 2 * skews.std() * np.sqrt(cells.redundancy / len(skews))
