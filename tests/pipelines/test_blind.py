@@ -380,3 +380,13 @@ def test_real_photon_noise():
     result = sv.denoise(case.noisy)
     assert type(result.noise.law) is sv.noise.Photon
     assert case.error(result.image) < 0.14 * case.error(case.noisy)
+
+
+@pytest.mark.parametrize("side", [48, 64])  # or the disc is too small to count as the subject
+def test_the_error_bar_of_a_small_subject_covers_its_error(side):
+    radius = np.hypot(*(np.indices((side, side)) - side / 2))
+    truth = 40 + 20 * (1 - np.tanh(radius - 8)) / 2
+    subject = truth > 42
+    results = [sv.denoise(truth + white(truth.shape, seed)) for seed in range(20)]
+    gaps = [each.error_left - mse(each.image[subject], truth[subject]) for each in results]
+    assert np.mean(np.abs(gaps) < [2 * each.error_left_stderr for each in results]) >= 0.85
