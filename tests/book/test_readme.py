@@ -17,7 +17,8 @@ def test_the_example_runs_and_denoises():
     names = {}
     exec(re.search(r"```python\n(.*?)```", README, re.DOTALL)[1], names)
     assert 0 < names["result"].risk.mse < names["result"].risk.input_mse
-    assert names["result"].verdict == "helped"
+    assert names["result"].error_left + names["result"].error_left_stderr < 1
+    assert names["result"].verdict == "no evidence of gain"  # which takes two standard errors
     assert np.shape(names["result"].image) == np.shape(names["scan"])
 
 
