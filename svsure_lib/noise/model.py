@@ -103,7 +103,7 @@ class Noise:
     @property
     def lag_one(self) -> tuple[float, ...]:
         """The correlation between neighbouring pixels along each axis."""
-        return tuple(float(lags[1:2].sum()) for lags in self.correlation_or_white)
+        return tuple(float(lags[1]) if len(lags) > 1 else 0.0 for lags in self.correlation_or_white)
 
     def covariance(self, image: np.ndarray, space: np.ndarray | int = 1) -> Covariance:
         """The covariance that this noise has in an image whose shape ``sigma`` has.

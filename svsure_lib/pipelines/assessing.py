@@ -86,7 +86,6 @@ def assessed(
     # An unsure σ is usually too low. Noise hides in detail, which is also where error is left.
     unseen = bounded * energy * left
     paired = np.hypot(weight**0.5 * of_sure, unseen)
-    stderr = np.hypot(paired, uncertainty * left) if uncertainty < np.inf else np.inf
     subject = subject_of(best.image, model.sigma, is_sequence)
     variance = best.variance * float((left + unseen) / mapped)
     in_subject, before = (
@@ -94,11 +93,12 @@ def assessed(
     )
     error_left = float(in_subject / before)
     # The subject's error is a multiple of the whole image's, and so is its standard error.
-    paired *= error_left / (left + unseen)
+    subject_stderr = paired * (error_left / (left + unseen))
     if is_stated:
         risk = replace(sure, stderr=float(of_sure))
         warn_if_impossible(risk)
     else:
+        stderr = np.hypot(paired, uncertainty * left) if uncertainty < np.inf else np.inf
         risk = replace(sure, mse=float(left + unseen), stderr=float(stderr))
     return Denoised(
         image=best.image,
@@ -109,5 +109,5 @@ def assessed(
         unbiased=False,
         std=np.sqrt(variance, out=variance),
         error_left=error_left,
-        error_left_stderr=float(paired) if uncertainty < np.inf else np.inf,
+        error_left_stderr=float(subject_stderr) if uncertainty < np.inf else np.inf,
     )

@@ -34,19 +34,20 @@ def local_variance(
         ((sigma > 0) * each).astype(single) for each in (best.probe, best.response, best.image)
     )
     variance = np.square(sigma, dtype="f4")
+    near, far = NEAR[space.sum()], FAR[space.sum()]
 
     def pooled(energy: np.ndarray) -> np.ndarray:
         return energy.real.sum(axis=(0,) * (not space[0]), keepdims=True)
 
-    def fraction(energy: np.ndarray, weight: np.ndarray | float, widths: dict) -> np.ndarray:
-        sums = (smooth(weight * each, widths[space.sum()] * space) for each in (energy, of_noise))
+    def fraction(energy: np.ndarray, weight: np.ndarray | float, width: float) -> np.ndarray:
+        sums = (smooth(weight * each, width * space) for each in (energy, of_noise))
         return np.maximum(next(sums), 0) / (next(sums) + 1e-20)
 
     of_noise = pooled(variance)
     products = pooled(probe.conj() * response)
     detail = smooth(pooled(np.abs(image - smooth(image, space)) ** 2), space) / (of_noise + 1e-12)
-    posterior = sum(alike * fraction(products, alike, FAR) for alike in memberships(detail, KNOTS))
+    posterior = sum(alike * fraction(products, alike, far) for alike in memberships(detail, KNOTS))
     # Where a spot is being faded in, the slope is far steeper than any noise that can pass.
     passed = np.minimum(np.abs(response) ** 2, np.abs(probe) ** 2 + variance)
-    passed = fraction(pooled(passed), 1.0, NEAR)
+    passed = fraction(pooled(passed), 1.0, near)
     return (passed + bias_weight * (posterior - passed)) * sigma**2
