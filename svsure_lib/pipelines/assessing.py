@@ -1,47 +1,67 @@
-"""Tests a result against what was removed from it, and states its error."""
+"""States the error of a result: in its subject, in the whole, and at each pixel."""
 
 from dataclasses import replace
 
 import numpy as np
 import xarray as xr
+from scipy import ndimage
 
-from svsure_lib._base.dct import plane_axes
-from svsure_lib._base.tiles import boxes, counts_for
-from svsure_lib.noise.laws import Gaussian
+from svsure_lib._base.dct import block_size
 from svsure_lib.noise.model import Noise
-from svsure_lib.noise.periodogram import in_peaks
-from svsure_lib.risk.estimate import Risk, warn_if_impossible
+from svsure_lib.risk.estimate import warn_if_impossible
 
 from .result import Denoised
 from .tiles import Blended
 
 MAP_ERROR = 0.35  # the relative standard error of the mean of std², on the validation set
-MOST_IN_PEAKS = 0.05  # of the removed energy. Harmless results hold next to none there.
-TESTED_VALUES = 2**22  # at once, since that test holds several copies of them
-DARKEST = 0.05  # the quantile that stands for the darkest pixels
-AIR, LEAST_SUBJECT = 2.0, 0.05  # air is within 2σ of the darkest, unless that leaves under 5%
+EXTREMES = (0.05, 0.95)  # the quantiles that stand for the darkest pixels and the brightest
+AIR = 2.0  # in σ: a pixel within this of the background's level is background
+# A subject needs so many pixels that lie in squares of this side, which hot pixels do not.
+SMALLEST_SUBJECT, SOLID = 100, 3
 STRENGTHS = np.arange(1, 8) / 5  # at which the risk curve is drawn
 
 
-def _holds_a_pattern(removed: np.ndarray, sigma: np.ndarray) -> bool:
-    """Whether what was removed has narrow peaks in its spectrum, which noise never has."""
-    excess = 0.0
-    for box in boxes(sigma.shape, counts_for(sigma.shape, TESTED_VALUES)):
-        whitened = removed[box].real / np.where(sigma[box] > 0, sigma[box], np.nan)
-        stack = np.moveaxis(whitened, plane_axes(sigma.shape), (-2, -1))
-        excess += in_peaks(stack) * np.count_nonzero(sigma[box])
-        excess -= MOST_IN_PEAKS * np.nansum(whitened**2)
-    return excess > 0
-
-
 def subject_of(image: np.ndarray, sigma: np.ndarray, is_sequence: bool) -> np.ndarray:
-    """The noisy pixels of a denoised image that stand above its darkest, at least at some time."""
+    """The noisy pixels of a denoised image that stand out from its background, at least at times.
+
+    The background is the darkest level; or the brightest, if the border is nearer to that, as in
+    bright-field microscopy. If too few pixels stand out, they are all the subject.
+    """
     noisy = sigma > 0
+    time = (0,) * is_sequence
+    square = block_size(noisy.shape[is_sequence:], SOLID, 1)
+    border = noisy & ~ndimage.grey_erosion(noisy.any(axis=time), square, mode="constant")
     brightness = np.abs(image) if np.iscomplexobj(image) else image
-    darkest = np.quantile(brightness[noisy], DARKEST, overwrite_input=True)
-    above = noisy & (brightness > AIR * sigma + darkest)
-    bright = noisy & np.any(above, axis=(0,) * is_sequence)
-    return bright if bright.sum() >= LEAST_SUBJECT * noisy.sum() else noisy
+    extremes = np.quantile(brightness[noisy], EXTREMES, overwrite_input=True)
+    background = extremes[np.abs(extremes - np.median(brightness[border])).argmin()]
+    subject = np.any(noisy & (np.abs(brightness - background) > AIR * sigma), axis=time)
+    is_large = ndimage.grey_opening(subject, square).sum() >= SMALLEST_SUBJECT
+    return noisy & subject if is_large else noisy
+
+
+def _combined(
+    sure: np.ndarray, of_sure: np.ndarray, mapped: np.ndarray, sensitivity: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The error of each region and its standard error, from SURE and from the error map.
+
+    Each is weighted by its precision. A σ that is too high lowers both, so their standard errors
+    add linearly. All figures are ÷ the noise's variance.
+
+    Parameters
+    ----------
+    sure, of_sure
+        SURE, and its standard error.
+    mapped
+        The mean of the error map.
+    sensitivity
+        How far the uncertainty of σ² moves SURE: that uncertainty × the energy that was removed.
+    """
+    of_map = MAP_ERROR * mapped
+    weight = of_map**2 / (of_map**2 + of_sure**2)
+    left = mapped + weight * (np.maximum(sure, 0) - mapped)
+    # An unsure σ is usually too low. Noise hides in detail, which is also where error is left.
+    unseen = sensitivity * left
+    return left + unseen, np.hypot(of_map + weight * (of_sure - of_map), unseen)
 
 
 def _curve(left: float, removed: float, stderr: float) -> xr.DataArray:
@@ -54,60 +74,42 @@ def _curve(left: float, removed: float, stderr: float) -> xr.DataArray:
 def assessed(
     best: Blended, values: np.ndarray, model: Noise, is_stated: bool, is_sequence: bool
 ) -> Denoised:
-    """The result with its error, whose risk is the mean over the noisy pixels.
+    """The result for these noisy ``values``. Its risk is the mean over the pixels with noise.
 
-    There are two estimates of that error. One is SURE, which an error in σ² moves in proportion to
-    the energy that was removed: often by more than the error itself. The other is the mean of the
-    error map, which it moves only in proportion to itself. Each is weighted by its precision.
-
-    Unless the caller ``is_stated`` to know σ, a result that refutes the noise model is dropped,
-    and ``values`` come back as they were. All figures below are ÷ the noise's variance.
+    The subject and the background are assessed apart, since a σ that is wrong in one says nothing
+    of the other. The error map is scaled to agree with each. If σ ``is_stated``, the risk is SURE.
     """
-    noisy = model.sigma > 0
-    uncertainty = model.uncertainty
-    unit = best.risk.input_mse
-    removed = np.subtract(values, best.image, np.zeros_like(values), where=noisy)
-    sure = best.risk.scaled(unit**-0.5)
-    energy = np.vdot(removed, removed).real / noisy.sum() / unit
-    if not is_stated and (sure.shows_harm or _holds_a_pattern(removed, model.sigma)):
-        shown = best.noise_variance * min(energy, 1)  # most of what was removed was the noise
-        best = Blended(values, shown, shown, best.risk, 0 * best.weights)
-        sure = Risk(min(energy, 1), 0.0, 0.0, 1.0)
-        energy = 0.0
-        uncertainty = np.inf
-        model = replace(model, law=Gaussian())  # or a bias would be removed with the refuted σ
-    del removed  # a large series has little memory to spare
-    bounded = min(uncertainty, 1)
-    mapped = best.variance[noisy].mean() / unit + 1e-12
-    of_sure = np.hypot(sure.stderr, bounded * energy)
-    of_map = MAP_ERROR * mapped
-    weight = of_map**2 / (of_map**2 + of_sure**2)
-    left = mapped + weight * (max(sure.mse, 0) - mapped)
-    # An unsure σ is usually too low. Noise hides in detail, which is also where error is left.
-    unseen = bounded * energy * left
-    paired = np.hypot(weight**0.5 * of_sure, unseen)
     subject = subject_of(best.image, model.sigma, is_sequence)
-    variance = best.variance * float((left + unseen) / mapped)
-    in_subject, before = (
-        each.sum(dtype=float, where=subject) for each in (variance, best.noise_variance)
+    regions = [each for each in (subject, (model.sigma > 0) & ~subject) if each.any()]
+    of_noise, *sums = np.array(
+        [
+            [each.sum(dtype=float, where=region) for region in regions]
+            for each in (*best.maps, np.abs(values - best.image) ** 2)
+        ]
     )
-    error_left = float(in_subject / before)
-    # The subject's error is a multiple of the whole image's, and so is its standard error.
-    subject_stderr = paired * (error_left / (left + unseen))
+    mapped, kept, removed = sums / of_noise + 1e-12
+    fractions = of_noise / of_noise.sum()
+    whole = best.risk.scaled(best.risk.input_mse**-0.5)
+    sure = removed + 2 * kept
+    sure += whole.mse - fractions @ sure  # which counts all the probes, and the fit of the weights
+    sensitivity = min(model.uncertainty, 1) * removed
+    of_sure = np.hypot(whole.stderr / fractions**0.5, sensitivity)
+    left, stderr = _combined(sure, of_sure, mapped, sensitivity)
     if is_stated:
-        risk = replace(sure, stderr=float(of_sure))
-        warn_if_impossible(risk)
+        warn_if_impossible(whole)
     else:
-        stderr = np.hypot(paired, uncertainty * left) if uncertainty < np.inf else np.inf
-        risk = replace(sure, mse=float(left + unseen), stderr=float(stderr))
+        # Unlike a ratio of errors, an error is no surer than σ² is.
+        of_whole = max(fractions @ stderr, model.uncertainty * (fractions @ left))
+        whole = replace(whole, mse=float(fractions @ left), stderr=float(of_whole))
+    variance = best.maps[1] * np.select(regions, (left / mapped).astype("f4"))
     return Denoised(
         image=best.image,
-        risk=risk.scaled(unit**0.5),
-        noise=replace(model, uncertainty=uncertainty),
+        risk=whole.scaled(best.risk.input_mse**0.5),
+        noise=model,
         shares=best.weights,
-        curve=_curve(risk.mse, energy, risk.stderr),
+        curve=_curve(whole.mse, fractions @ removed, whole.stderr),
         unbiased=False,
         std=np.sqrt(variance, out=variance),
-        error_left=error_left,
-        error_left_stderr=float(subject_stderr) if uncertainty < np.inf else np.inf,
+        error_left=float(left[0]),
+        error_left_stderr=float(stderr[0]) if model.is_measured else np.inf,
     )

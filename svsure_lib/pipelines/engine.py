@@ -21,8 +21,9 @@ from svsure_lib.risk.black_box import Denoiser, guarded
 
 from . import unbiasing
 from .assessing import assessed
+from .checking import lost_a_pattern
 from .layout import Layout
-from .result import Denoised, unchanged
+from .result import Denoised, refused, unchanged
 from .tiles import Own, Planner, blend_tiles
 
 WIDEST = 1e15  # the range, in units of σ, whose square single precision still holds
@@ -110,10 +111,13 @@ def _denoised(
     if not (count := np.count_nonzero(model.sigma)):
         return unchanged(values, model)
     space = 1 * (np.arange(values.ndim) >= method.is_sequence)
+    is_stated = bool(given and given.is_stated)
     if not given and may_be_the_subject(model, values, space):
-        return unchanged(values, Noise.unmeasured(np.zeros(values.shape)))
+        return refused(values)
     best = blend_tiles(method.plan, values, model, space, method.tile_shape, own)
-    result = assessed(best, values, model, bool(given and given.is_stated), method.is_sequence)
+    if not is_stated and (best.risk.shows_harm or lost_a_pattern(values, best.image, model.sigma)):
+        return refused(values)
+    result = assessed(best, values, model, is_stated, method.is_sequence)
     return replace(result, risk=result.risk.scaled(np.sqrt(count / wanted.sum())))
 
 

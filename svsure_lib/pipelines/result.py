@@ -75,3 +75,8 @@ def unchanged(image: np.ndarray, noise: Noise) -> Denoised:
     return Denoised(
         image, Risk(0.0, stderr, 0.0, 0.0), noise, shares, NO_CURVE, False, exact, 1.0, stderr
     )
+
+
+def refused(image: np.ndarray) -> Denoised:
+    """The result for an image whose estimated noise failed a test, and so says nothing."""
+    return unchanged(image, Noise.unmeasured(np.zeros(image.shape)))

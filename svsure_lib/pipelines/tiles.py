@@ -46,14 +46,19 @@ Planner = Callable[[Standard], Plan]
 
 @dataclass(frozen=True, eq=False)
 class Blended:
-    """A blend in the units of its input, with each pixel's squared error and the noise's variance.
+    """A blend in the units of its input.
 
-    ``risk`` is SURE over the noisy pixels, for an exact σ.
+    Attributes
+    ----------
+    maps
+        Along axis 0, three figures for each pixel: the noise's variance, the squared error, and the
+        covariance of the result with the noise, which is one probe's estimate of diag J Σ.
+    risk
+        SURE over the noisy pixels, for an exact σ.
     """
 
     image: np.ndarray
-    variance: np.ndarray
-    noise_variance: np.ndarray
+    maps: np.ndarray
     risk: Risk
     weights: xr.DataArray
 
@@ -81,12 +86,14 @@ def _blend_tile(planner: Planner, standard: Standard, own: Own) -> Blended:
 
     best = blend(denoisers, standard.scorer, finish, list(own))
     sigma = standard.noise.sigma
-    variance = local_variance(best, sigma, standard.space, plan.bias_weight)
-    of_noise = standard.scorer.probes.parts * sigma**2
+    maps = [
+        standard.scorer.probes.parts * sigma**2,
+        local_variance(best, sigma, standard.space, plan.bias_weight),
+        (best.probe.conj() * best.response).real,
+    ]
     return Blended(
         standard.restore(best.image),
-        variance * standard.unit**2,
-        of_noise * standard.unit**2,
+        np.multiply(maps, standard.unit**2),
         best.risk.scaled(standard.unit),
         best.weights,
     )
@@ -130,7 +137,7 @@ def blend_tiles(
         for box in wide
     )
     image = values.copy()
-    variance, of_noise = np.zeros((2, *values.shape), "f4")
+    maps = np.zeros((3, *values.shape), "f4")
     risks = []
     weights = []
     sizes = [int(np.count_nonzero(model.sigma[box])) for box in tiles]
@@ -141,8 +148,7 @@ def blend_tiles(
                 for a, b in zip(box, with_margin, strict=True)
             )
             image[box] = tile.image[own_part]
-            variance[box] = tile.variance[own_part]
-            of_noise[box] = tile.noise_variance[own_part]
+            maps[:, *box] = tile.maps[:, *own_part]
             risks.append(tile.risk)
             weights.append(tile.weights)
             bar.update()
@@ -152,4 +158,4 @@ def blend_tiles(
         .weighted(xr.DataArray(sizes, dims="tile"))
         .mean("tile")
     )
-    return Blended(image, variance, of_noise, Risk.mean(risks, sizes), mean_weights)
+    return Blended(image, maps, Risk.mean(risks, sizes), mean_weights)

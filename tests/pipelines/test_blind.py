@@ -10,7 +10,7 @@ from skimage import data, transform
 import svsure_lib as sv
 from benchmarks import cases, families, scans
 from benchmarks.noisy import complex_white, draws, mse, rms, through_k_space, white
-from svsure_lib.pipelines import assessing
+from svsure_lib.pipelines import checking
 from svsure_lib.report import summary
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
@@ -213,18 +213,18 @@ def test_the_error_of_a_nearly_flat_image_is_not_overstated():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_removed_pattern_is_found_in_any_part_of_a_large_image(monkeypatch, seed):
-    monkeypatch.setattr(assessing, "TESTED_VALUES", 64**2)
+    monkeypatch.setattr(checking, "TESTED_VALUES", 64**2)
     sigma = np.kron(1.0 + np.arange(4).reshape(2, 2), np.ones((64, 64)))
     removed = sigma * white(sigma.shape, seed)
-    assert not assessing._holds_a_pattern(removed, sigma)
+    assert not checking.lost_a_pattern(removed, 0 * sigma, sigma)
     stripes = sigma * (sigma == 1 + seed) * np.sin(1.3 * np.indices(sigma.shape).sum(axis=0))
-    assert assessing._holds_a_pattern(removed + stripes, sigma)
+    assert checking.lost_a_pattern(removed + stripes, 0 * sigma, sigma)
 
 
 @pytest.mark.parametrize("side", [32, 48, 64, 96])
 def test_the_edge_of_a_zero_filled_spectrum_is_no_pattern(side):
     removed, _ = through_k_space(white((side, side), side), "zero-filled")
-    assert not assessing._holds_a_pattern(removed, np.ones(removed.shape))
+    assert not checking.lost_a_pattern(removed, 0 * removed, np.ones(removed.shape))
 
 
 def test_the_verdict_and_the_gain_are_for_the_subject():
@@ -308,7 +308,7 @@ def test_an_estimate_that_the_risk_refutes_gives_the_image_back():
     noisy = B + 50 * white(B.shape)
     result = sv.denoise(noisy, sv.Noise(150, [[1], [1]], uncertainty=0.01, rician=False))
     assert np.array_equal(result.image, noisy)
-    assert result.std == pytest.approx(50, rel=0.2)
+    assert result.verdict == "could not tell" and not result.noise.is_measured
     assert result.risk.stderr == np.inf and result.error_left == pytest.approx(1)
 
 
@@ -382,11 +382,18 @@ def test_real_photon_noise():
     assert case.error(result.image) < 0.14 * case.error(case.noisy)
 
 
-@pytest.mark.parametrize("side", [48, 64])  # or the disc is too small to count as the subject
-def test_the_error_bar_of_a_small_subject_covers_its_error(side):
-    radius = np.hypot(*(np.indices((side, side)) - side / 2))
-    truth = 40 + 20 * (1 - np.tanh(radius - 8)) / 2
-    subject = truth > 42
-    results = [sv.denoise(truth + white(truth.shape, seed)) for seed in range(20)]
-    gaps = [each.error_left - mse(each.image[subject], truth[subject]) for each in results]
-    assert np.mean(np.abs(gaps) < [2 * each.error_left_stderr for each in results]) >= 0.85
+@pytest.mark.parametrize("contrast", [20, -20], ids=["on a dark field", "on a bright field"])
+@pytest.mark.parametrize("side", [48, 64, 96, 160])
+def test_the_error_of_a_subject_is_stated_however_much_background_surrounds_it(side, contrast):
+    disc = (1 - np.tanh(np.hypot(*(np.indices((side, side)) - side / 2)) - 8)) / 2
+    truth, subject = 40 + contrast * disc, disc > 0.1
+    results = [sv.denoise(truth + white(truth.shape, seed)) for seed in range(10)]
+    true = np.array([mse(each.image[subject], truth[subject]) for each in results])
+    stated, stderr = np.transpose([(each.error_left, each.error_left_stderr) for each in results])
+    assert 0.5 < np.median(stated / true) < 2
+    assert np.mean(np.abs(stated - true) < 2 * stderr) >= 0.85
+
+
+def test_hot_pixels_are_no_subject():
+    hot = 30.0 * (np.random.default_rng(0).random((256, 256)) < 0.003)
+    assert sv.denoise(hot + white(hot.shape)).error_left < 0.1
