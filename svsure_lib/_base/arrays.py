@@ -34,7 +34,7 @@ def as_float(image: ArrayLike, name: str = "the image", *, allow_nan: bool = Fal
     if isinstance(image, np.ma.MaskedArray):
         values = np.where(image.mask, np.nan, values)
     if not allow_nan and not np.isfinite(values).all():
-        raise ValueError(f"{name} holds NaN or infinite values")
+        raise ValueError(f"{name} holds NaN or infinite values, or masked ones")
     return values
 
 

@@ -10,6 +10,7 @@ from .smoothing import smooth
 
 RUN = 12  # equal values in a row: noise does not do that, unless it often takes that very value
 COMMON = 0.2  # lone pixels for each step along a value's border, from which its runs can be chance
+PILED_UP = 4  # times as many pixels as have the next value, which chance seldom gives
 
 
 def filled(image: np.ndarray, is_alone: bool = True) -> np.ndarray:
@@ -67,6 +68,13 @@ def live_in_sequence(images: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     seen = np.where(alive, images, 0)
     change = np.abs(np.diff(seen, axis=0)).sum(axis=0)
     return alive & ~(filled(change) & (change == 0))
+
+
+def saturated(values: np.ndarray, live: np.ndarray) -> np.ndarray:
+    """The ``live`` values that pile up at the highest of them, where a tail of noise thins out."""
+    top = live & (values == values.real.max(where=live, initial=-np.inf))
+    below = live & (values == values.real.max(where=live & ~top, initial=-np.inf))
+    return top & (PILED_UP * below.sum() < top.sum() < live.sum() / 2)
 
 
 def nearest(missing: np.ndarray) -> tuple[np.ndarray, ...]:

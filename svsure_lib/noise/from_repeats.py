@@ -43,7 +43,9 @@ def _without_drift(change: np.ndarray, scene: np.ndarray, live: np.ndarray) -> n
 def _of_repeats(repeats: np.ndarray, alive: np.ndarray, magnitude: bool | None) -> Noise:
     """The noise of one of some (repeat, slice, row, column) stacks."""
     magnitude = np.isrealobj(repeats) and magnitude
-    repeats = repeats.real
+    if np.iscomplexobj(repeats):  # their phase drifts too
+        turns = np.angle([np.vdot(each, repeats[0]) for each in repeats])
+        repeats = (repeats.T * np.exp(1j * turns)).T.real
     live = np.all(alive, axis=0)
     scene = repeats.mean(axis=0)
     raw = [each for each in np.diff(repeats, axis=0) / 2**0.5 if each.any()]
@@ -62,8 +64,8 @@ def measure_noise(repeats: Image) -> Noise:
     """Measure the σ map and the spatial correlation from two or more repeats along axis 0.
 
     The result is the noise of one repeat. It comes from the differences of successive repeats,
-    less any drift in gain or offset, and away from edges that moved. Areas that never change
-    get σ = 0.
+    less any drift in gain, offset or phase, and away from edges that moved. Areas that never
+    change get σ = 0.
 
     Examples
     --------

@@ -40,7 +40,8 @@ LEAST_DETAIL = 0.6
 WHITE = 1.05  # voxels that share one noise value. Movement seldom leaves so white a residual.
 FAINTEST_GAIN = 0.5  # of a temporal frequency. Weaker ones hold as much rounding as noise.
 FEWEST_FREQUENCIES = 7  # for PCA to part noise from movement
-FEWEST_FOR_A_SPECTRUM = {True: 4, False: 12}  # frames of a cine, and volumes of a series
+INTERPOLATED = 1.5  # σ at lower frequencies ÷ that at the highest. A beating heart gives 1.3.
+FEWEST_FOR_A_SPECTRUM = 5  # images, whose changes have four frequencies
 
 
 def _gains(images: np.ndarray, live: np.ndarray) -> np.ndarray:
@@ -117,14 +118,20 @@ def _by_fast_changes(
 ) -> Noise:
     """From the highest temporal frequencies: one σ for all the frames, with these lags in time.
 
-    A texture that moves slowly has such lags too. So if the scene ``may_move``, the noise counts as
-    measured only if the first frame alone shows as much.
+    If the frames were interpolated from fewer, the highest frequencies repeat each other, and PCA
+    takes their noise for signal. The upper half of those that carry the noise then serves instead.
+    In that case, or if the scene ``may_move``, the noise may be a texture that moves slowly. So it
+    counts as measured only if the first frame alone shows as much.
     """
     half = len(frames) // 2
     gains = Correlation.separable([lags]).dct_variances([len(frames)]).reshape(-1, 1, 1, 1)
-    last = max(int(np.sum(gains > FAINTEST_GAIN)), half + FEWEST_FREQUENCIES)
-    fast = (fft.dct(frames, axis=0, norm="ortho") / np.sqrt(gains))[half:last]
-    noise = _by_pca(fast, frames, live, magnitude)
+    waves = fft.dct(frames, axis=0, norm="ortho") / np.sqrt(gains)
+    last = int(np.sum(gains > FAINTEST_GAIN))
+    noise = _by_pca(waves[half : max(last, half + FEWEST_FREQUENCIES)], frames, live, magnitude)
+    if last < len(frames):
+        lower = _by_pca(waves[last // 2 : last], frames, live, magnitude)
+        if rms(lower.sigma) > INTERPOLATED * rms(noise.sigma):
+            noise, may_move = lower, True
     sigma = np.sqrt(np.mean(noise.sigma**2, axis=0, keepdims=True))
     if may_move:
         most = TOLERANCES[1] * rms(noise_of_slices(frames[0], live, magnitude).sigma * live)
@@ -143,13 +150,14 @@ def _blinks(frames: np.ndarray, live: np.ndarray) -> bool:
 
 
 def _together(is_cine: bool, images: np.ndarray, live: np.ndarray, magnitude: bool | None) -> Noise:
-    """From the fast changes of images whose noise is alike, and otherwise from the images.
+    """From the fast changes of images that share their noise, and otherwise from the images.
 
-    A cine's serve unless it has spots that blink. Volumes' serve if they clearly share their noise.
+    A cine's fast changes serve in any case, unless its noise differs between frames or spots blink.
     """
-    if len(images) >= FEWEST_FOR_A_SPECTRUM[is_cine] and np.all(_gains(images, live) == 1):
-        lags, may_move = temporal.lags_of(images, live, is_cine)
-        if len(lags) > 1 or (is_cine and not _blinks(images, live)):
+    is_steady_cine = is_cine and bool(np.all(_gains(images, live) == 1))
+    if len(images) >= FEWEST_FOR_A_SPECTRUM:
+        lags, may_move = temporal.lags_of(images, live, is_steady_cine)
+        if len(lags) > 1 or (is_steady_cine and not _blinks(images, live)):
             return _by_fast_changes(images, live, lags, may_move, magnitude)
     return _by_pca(images, images, live, magnitude)
 

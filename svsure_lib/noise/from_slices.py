@@ -120,7 +120,9 @@ def _of_pixels(
     if floor.rise > LEVEL and (is_periodic or has_points):
         return bounds.white_noise(seen)
     is_texture = is_periodic or _is_texture(fit, variance, floor)
-    if (is_texture and floor.rise < SLOPING) or (floor.rise < FLAT and not is_sure):
+    # Sharp highlights make a flat floor too, which stands clearly above what the patches show.
+    is_better = not is_sure and floor.variance < variance * (1 + 2 * noise.uncertainty)
+    if (is_texture and floor.rise < SLOPING) or (floor.rise < FLAT and is_better):
         return _tested(seen, floor.noise(stack.real, live, level, magnitude))
 
     # With no floor to turn to, a fit that may hold anatomy gives only a level that is safe.

@@ -101,6 +101,7 @@ def assessed(
         # Unlike a ratio of errors, an error is no surer than σ² is.
         of_whole = max(fractions @ stderr, model.uncertainty * (fractions @ left))
         whole = replace(whole, mse=float(fractions @ left), stderr=float(of_whole))
+    is_known = model.is_measured and not whole.is_impossible
     variance = best.maps[1] * np.select(regions, (left / mapped).astype("f4"))
     return Denoised(
         image=best.image,
@@ -111,5 +112,5 @@ def assessed(
         unbiased=False,
         std=np.sqrt(variance, out=variance),
         error_left=float(left[0]),
-        error_left_stderr=float(stderr[0]) if model.is_measured else np.inf,
+        error_left_stderr=float(stderr[0]) if is_known else np.inf,
     )

@@ -182,11 +182,14 @@ def _std_panel(std: np.ndarray) -> dict[str, Any]:
 def _panel(title: str, values: np.ndarray, colours: str, low: float, high: float) -> dict[str, Any]:
     palette, png = mpl.colormaps[colours].with_extremes(bad="#E69F00"), io.BytesIO()
     PIL.Image.fromarray(palette((values - low) / (high - low), bytes=True)).save(png, "PNG")
+    digits = 3 + int(
+        np.log10(max(abs(high) / (high - low), 1))
+    )  # an offset must not hide the range
     return {
         "title": title,
         "uri": page.data_uri("image/png", png.getvalue()),
         "scale": ", ".join(map(mpl.colors.to_hex, palette(np.linspace(0, 1, 11)))),
-        "limits": [summary.number(low), summary.number(high)],
+        "limits": [summary.number(each, digits) for each in (low, high)],
         "has_gaps": bool(np.isnan(values).any()),
     }
 

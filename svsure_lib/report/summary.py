@@ -58,20 +58,19 @@ def notes(results: Sequence[Denoised]) -> list[str]:
     return list(filter(None, [caveat(results) or COVERAGE * bool(done), TESTING * is_joint]))
 
 
-def number(value: float) -> str:
-    """Three significant digits, without an exponent for everyday sizes."""
-    return f"{float(f'{value:.3g}'):g}"
+def number(value: float, digits: int = 3) -> str:
+    """So many significant digits, without an exponent for everyday sizes."""
+    return f"{float(f'{value:.{digits}g}'):.{max(digits, 6)}g}"
 
 
 def _sigma(results: Sequence[Denoised]) -> str:
     """Its median and range in the subject."""
-    quantiles = []
+    inside = []
     for result in results:
         sigma = np.asarray(result.noise.sigma)
         is_cine = isinstance(result, DenoisedCine)
-        inside = subject_of(np.asarray(result.image), sigma, is_cine)
-        quantiles.append(np.quantile(sigma[inside], [0.05, 0.5, 0.95]))
-    low, middle, high = map(number, np.median(quantiles, axis=0))
+        inside.append(sigma[subject_of(np.asarray(result.image), sigma, is_cine)])
+    low, middle, high = map(number, np.quantile(np.concatenate(inside), [0.05, 0.5, 0.95]))
     return middle if low == high else f"{middle} (90% within {low} to {high})"
 
 

@@ -44,8 +44,10 @@ def guarded(
         output = denoiser(with_labels(values.copy(), like))
         if is_labelled(output) and set(output.dims) == set(getattr(like, "dims", ())):
             output = output.transpose(*like.dims)
+        if not np.ndim(output) and values.ndim:
+            raise ValueError(f"{name} must return an array, not {type(output).__name__}")
         if np.shape(output) != values.shape:
-            got = "None" if output is None else f"shape {np.shape(output)}"
+            got = f"shape {np.shape(output)}"
             raise ValueError(f"{name} returned {got} for an input of shape {values.shape}{advice}")
         label = f"{name}'s output"
         return as_float(fit_to(output, like, label), label, allow_nan=allow_nan).copy()

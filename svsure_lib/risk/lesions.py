@@ -171,7 +171,7 @@ def lesion_test(
     allowed = as_mask(mask, image) & np.isfinite(values) & (sigma > 0)
     shapes = sizes.values() if isinstance(sizes, Mapping) else sizes
     profiles = _in_one_box([_profile(each, values.shape, duration) for each in shapes])
-    kinds = list(product(profiles, levels))
+    kinds = list(product(levels, profiles))  # every shape has a turn before any has a second
     fits = _fits(np.any(profiles, axis=0), allowed)
     pitch = np.add(profiles[0].shape, gap)
     if duration:
@@ -187,7 +187,7 @@ def lesion_test(
         for corners in grids:
             added = np.zeros_like(values)
             placed = []
-            for corner, (kind, (profile, strength)) in zip(corners, turns, strict=False):
+            for corner, (kind, (strength, profile)) in zip(corners, turns, strict=False):
                 at = tuple((corner + np.argwhere(profile)).T)
                 # In a complex image, a lesion takes the phase of its tissue.
                 phase = np.exp(1j * np.angle(values[at].sum())) if np.iscomplexobj(values) else 1
@@ -208,6 +208,6 @@ def _summary(kept: list[list[float]], labels: dict[str, list]) -> xr.DataArray:
     """The mean and its statistics, from the fractions kept of each kind of lesion."""
     rows = [(each.mean(), each.size, each.std(), each.sem()) for each in map(pd.Series, kept)]
     axes = tuple(labels)
-    mean, count, spread, stderr = np.transpose(rows).reshape(4, -1, len(labels["strength"]))
+    mean, count, spread, stderr = np.reshape(rows, (len(labels["strength"]), -1, 4)).T
     more = {"count": (axes, count.astype(int)), "spread": (axes, spread), "stderr": (axes, stderr)}
     return xr.DataArray(mean, labels | more, axes, name="kept")

@@ -98,7 +98,7 @@ class Magnitude(Law):
     def covariance(
         self, level: np.ndarray, sigma: np.ndarray, correlation: Correlation
     ) -> Covariance:
-        spread = sigma * self.spread(level, sigma)
+        spread = np.sqrt(self.variance(level, sigma**2))
         if correlation.is_white:
             return Covariance.of(spread)
         tissue = self.tissue_weight(level, sigma)
