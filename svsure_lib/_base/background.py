@@ -10,6 +10,9 @@ from .smoothing import smooth
 
 RUN = 12  # equal values in a row: noise does not do that, unless it often takes that very value
 COMMON = 0.2  # lone pixels for each step along a value's border, from which its runs can be chance
+# Interpolation leaves a ripple in a zeroed background. A value counts as zero if it is below this
+# fraction of this quantile of the values' sizes. Noise is seldom so faint.
+RIPPLE, BRIGHT = 1e-4, 0.95
 PILED_UP = 4  # times as many pixels as have the next value, which chance seldom gives
 
 
@@ -58,7 +61,11 @@ def _far_from_others(equal: np.ndarray) -> np.ndarray:
 def live(image: np.ndarray, wanted: np.ndarray, is_alone: bool = True) -> np.ndarray:
     """The ``wanted`` pixels that hold noise: they are finite, not filled in, and not all equal."""
     seen = np.where(wanted, image, np.nan)
-    alive = np.isfinite(seen) & ~filled(seen, is_alone)
+    if not (alive := np.isfinite(seen)).any():
+        return alive
+    sizes = np.abs(seen)
+    is_ripple = sizes < RIPPLE * np.quantile(sizes[alive], BRIGHT, overwrite_input=True)
+    alive &= ~filled(np.where(is_ripple, 0, seen), is_alone)
     return alive & (seen[alive] != seen[alive][:1]).any()
 
 

@@ -31,6 +31,7 @@ AGAINST_SPECKLE = {False: (1.8, 1.2), True: (1.5, 1.35)}
 # A Gaussian background is skewed by chance in one image of 40, but seldom by twice as much. And its
 # variance is that of the tissue, where a magnitude's is half.
 LEAST_GROWTH = 1.4
+MOST_GROWTH = 4.0  # twice a magnitude's, for a g-factor. More is that of photons, however bright.
 DOUBT = 0.5  # ÷ the degrees of freedom, by which it is raised: edges alone have about one
 COUNTS_TOLERANCE = 0.3  # whole numbers whose variance is this near their mean are counts
 NEARBY = 30.0  # pixels, within which tissue is compared with air
@@ -109,4 +110,6 @@ def magnitude_of(cells: LocalVariances, pixels: np.ndarray, is_known: bool) -> M
         contrast, most = AGAINST_SPECKLE[is_sequence]
         growth, fano = _against_air(cells, air, contrast)
     may_be_gaussian = skew < 2 * error and growth < LEAST_GROWTH
-    return Magnitude(coils) if fano < most and not may_be_gaussian else None
+    return (
+        Magnitude(coils) if fano < most and growth < MOST_GROWTH and not may_be_gaussian else None
+    )

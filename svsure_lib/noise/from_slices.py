@@ -21,6 +21,7 @@ from .floor import FLAT, NO_FLOOR, Floor
 from .from_patches import fit_patches
 from .model import SURE_ENOUGH, Noise
 from .patch_fit import PatchFit
+from .patches import SIDE
 from .periodogram import in_peaks
 from .stacks import IN_PLANE
 from .tissue import QUIET, may_be_tissue
@@ -120,9 +121,10 @@ def _of_pixels(
     if floor.rise > LEVEL and (is_periodic or has_points):
         return bounds.white_noise(seen)
     is_texture = is_periodic or _is_texture(fit, variance, floor)
-    # Sharp highlights make a flat floor too, which stands clearly above what the patches show.
-    is_better = not is_sure and floor.variance < variance * (1 + 2 * noise.uncertainty)
-    if (is_texture and floor.rise < SLOPING) or (floor.rise < FLAT and is_better):
+    # Sharp highlights make a flat floor too, well above what the patches show. So does a narrow
+    # peak of σ, but only above large patches, which flatten it.
+    is_raised = fit.patches.size == SIDE and floor.variance > variance * (1 + 3 * noise.uncertainty)
+    if (is_texture and floor.rise < SLOPING) or (floor.rise < FLAT and not (is_sure or is_raised)):
         return _tested(seen, floor.noise(stack.real, live, level, magnitude))
 
     # With no floor to turn to, a fit that may hold anatomy gives only a level that is safe.

@@ -84,8 +84,8 @@ def denoise_cine(
     Parameters
     ----------
     frames
-        (time, row, column), with 6 to 2000 frames, real or complex. The last may be a copy of
-        the first.
+        (time, row, column), with 6 to 2000 frames, real or complex. A copy of a frame, as of
+        the first at the end, counts once.
     noise
         A scalar σ, a σ map or a :class:`Noise`, of one frame or of the sequence. Whatever is left
         out is estimated from the sequence, with the correlation in space and time. An estimated

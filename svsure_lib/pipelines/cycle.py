@@ -10,9 +10,13 @@ from scipy import ndimage
 from svsure_lib import kriging
 from svsure_lib._base.arrays import Image, is_labelled
 
+from .layout import distinct
+
+FEWEST_DISTINCT = 5  # the shortest cine, less a last frame that is a copy of its first
+
 
 def ends_with_its_start(frames: np.ndarray) -> bool:
-    """Whether the last frame is a copy of the first, and so no second measurement."""
+    """Whether the last frame is a copy of the first, and so one period after it."""
     return np.array_equal(frames[0], frames[-1], equal_nan=True)
 
 
@@ -41,16 +45,17 @@ class Cycle:
         known = _frame_times(frames, times)
         order = np.argsort(known)
         span = float(np.ptp(known))
-        places = np.argsort(order)
-        if ends_with_its_start(np.asarray(frames)[order[[0, -1]]]):
-            order = order[:-1]
-            period = period or span
-        period = period or span * len(order) / (len(order) - 1)
-        if period < 2 * span / (len(order) - 1):
+        ordered = np.asarray(frames)[order]
+        steps = len(order) - 1
+        period = period or (span if ends_with_its_start(ordered) else span + span / steps)
+        if period < 2 * span / steps:
             raise ValueError(
                 f"period {period:g} is under two frames: give it in the units of times"
             )
-        return cls(known, order, places % len(order), period)
+        kept, places = distinct(ordered)
+        if len(kept) < FEWEST_DISTINCT:  # too few for a cycle, as in a blank or a frozen cine
+            kept = places = np.arange(len(order))
+        return cls(known, order[kept], places[np.argsort(order)], period)
 
     def closes(self, ordered: np.ndarray) -> bool:
         """Whether the step from the last frame round to the first is like the other steps."""

@@ -1,5 +1,6 @@
 """From the axes and the order in which a caller holds their images to the engine's, and back."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +10,13 @@ from numpy.typing import ArrayLike
 from svsure_lib._base.arrays import Image, as_mask, is_labelled
 from svsure_lib.noise.correlation import Correlation
 from svsure_lib.noise.model import Noise, NoiseLike, as_noise
+
+
+def distinct(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """``images[order]`` holds no copy, which is no second measurement; ``[places]`` undoes that."""
+    digests = [hashlib.sha256(each.tobytes()).digest() for each in images]
+    order, places = np.unique([digests.index(each) for each in digests], return_inverse=True)
+    return order, places
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,5 @@
 """From a noisy series to a denoised one, with nothing to set."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -17,7 +16,7 @@ from svsure_lib.noise.model import NoiseLike
 from svsure_lib.risk.black_box import Denoiser
 
 from . import engine, image, series_candidates
-from .layout import Layout
+from .layout import Layout, distinct
 from .result import NO_CURVE, Denoised, unchanged
 
 SMALLEST_SIDE = 4
@@ -37,14 +36,6 @@ def is_series(shape: tuple[int, ...]) -> bool:
     """Whether this is the shape of several images that are large enough to hold a block."""
     sides = sorted(n for n in shape[1:] if n > 1)
     return shape[0] > 1 and len(sides) in (2, 3) and sides[-2] >= SMALLEST_SIDE
-
-
-def _without_copies(layout: Layout, values: np.ndarray, wanted: np.ndarray) -> Layout:
-    """A copy of a volume is no second measurement."""
-    seen = np.moveaxis(np.where(wanted, values, np.nan), layout.axis or 0, 0)
-    digests = [hashlib.sha256(volume.tobytes()).digest() for volume in seen]
-    order, places = np.unique([digests.index(each) for each in digests], return_inverse=True)
-    return layout if len(order) == len(places) else replace(layout, order=order, places=places)
 
 
 def denoise_series(
@@ -126,11 +117,12 @@ def denoise_series(
         denoisers = {
             name: lambda y, g=g: g(y * phase) / phase for name, g in (denoisers or {}).items()
         }
-    layout = _without_copies(Layout(series, axis), values, wanted)
+    order, places = distinct(np.moveaxis(np.where(wanted, values, np.nan), axis, 0))
+    layout = Layout(series, axis, order, places) if len(order) < shape[0] else Layout(series, axis)
     method = engine.Method(
         noise_of_series, partial(series_candidates.plan, sizes), True, (TILE_VOLUMES, TILE_VALUES)
     )
-    if layout.order is not ... and len(layout.order) == 1:
+    if len(order) == 1:
         method = image.method(sizes)
     result = engine.run(method, layout, noise, mask, unbias, magnitude, denoisers)
     return replace(DenoisedSeries(**vars(result)), image=result.image * phase, curve=NO_CURVE)

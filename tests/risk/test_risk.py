@@ -207,7 +207,7 @@ def test_a_variance_passed_as_sigma_is_explained():
     ("change", "message"),
     [
         ({"denoiser": lambda image: image * np.nan}, "denoiser's output holds NaN"),
-        ({"denoiser": lambda image: None}, "returned None"),
+        ({"denoiser": lambda image: None}, "must return an array, not NoneType"),
         ({"denoiser": lambda image: image[1:]}, "returned shape"),
         ({"image": NOISY * np.nan}, "image holds NaN"),
         ({"noise": -1}, "negative"),
