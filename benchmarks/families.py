@@ -106,6 +106,32 @@ def eight_bit_confocal(rng: np.random.Generator) -> Pair:
     return np.round(noisy + offset).clip(0, 255), signal + offset
 
 
+def saturated_cells(rng: np.random.Generator) -> Pair:
+    """Photon counts in 8 bits, which the brightest cells exceed. The truth is their mean."""
+    between, one_of = draws(rng)
+    gain = one_of(1, 1, 3)
+    photons = (between(280, 500) * cells(rng, rng.integers(15, 40)) + between(5, 15)) / gain
+    frames = np.minimum(gain * rng.poisson(photons, (101, *photons.shape)), 255.0)
+    return frames[0], frames[1:].mean(axis=0)
+
+
+def smeared_counts(rng: np.random.Generator) -> Pair:
+    """Cells on a dim background, whose counts a slow detector smears along the scan line."""
+    between = draws(rng)[0]
+    photons, lag = between(25, 80) * cells(rng, 25) + between(3, 10), rng.uniform(0.3, 0.7)
+    noisy, truth = signal.lfilter([1 - lag], [1, -lag], [rng.poisson(photons), photons])[..., 12:]
+    return noisy, truth
+
+
+def registered(rng: np.random.Generator) -> Pair:
+    """A brain that was masked and then resampled, which leaves a ripple in its zero background."""
+    brain = cases.brain()
+    pair = np.array(cases.gaussian(draws(rng)[0](50, 150))(brain, rng)) * (brain > 200)
+    turned = ndimage.rotate(pair, rng.uniform(0, 20), (1, 2), reshape=False)
+    noisy, truth = (ndimage.shift(each, (0.3, 0.4)) for each in turned)
+    return noisy, truth
+
+
 def fluorescence_crop(rng: np.random.Generator) -> Pair:
     """A small crop, whose dim background can resemble the air of a magnitude image."""
     between = draws(rng)[0]
@@ -350,6 +376,9 @@ FAMILIES: list[Callable[[np.random.Generator], Pair]] = [
     cell_sheet,
     bright_structures,
     sector_scan,
+    saturated_cells,
+    smeared_counts,
+    registered,
 ]
 
 

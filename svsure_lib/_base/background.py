@@ -13,6 +13,7 @@ COMMON = 0.2  # lone pixels for each step along a value's border, from which its
 # Interpolation leaves a ripple in a zeroed background. A value counts as zero if it is below this
 # fraction of this quantile of the values' sizes. Noise is seldom so faint.
 RIPPLE, BRIGHT = 1e-4, 0.95
+SAMPLED = 10_000  # values, which are enough for that quantile
 PILED_UP = 4  # times as many pixels as have the next value, which chance seldom gives
 
 
@@ -64,7 +65,8 @@ def live(image: np.ndarray, wanted: np.ndarray, is_alone: bool = True) -> np.nda
     if not (alive := np.isfinite(seen)).any():
         return alive
     sizes = np.abs(seen)
-    is_ripple = sizes < RIPPLE * np.quantile(sizes[alive], BRIGHT, overwrite_input=True)
+    levels = np.unique(sizes[alive][:: 1 + sizes.size // SAMPLED])  # in which a fill counts once
+    is_ripple = sizes < RIPPLE * np.quantile(levels, BRIGHT, method="lower")
     alive &= ~filled(np.where(is_ripple, 0, seen), is_alone)
     return alive & (seen[alive] != seen[alive][:1]).any()
 

@@ -109,7 +109,5 @@ def magnitude_of(cells: LocalVariances, pixels: np.ndarray, is_known: bool) -> M
     if is_rayleigh and (is_sequence or fano == np.inf) and not _are_counts(cells, pixels):
         contrast, most = AGAINST_SPECKLE[is_sequence]
         growth, fano = _against_air(cells, air, contrast)
-    may_be_gaussian = skew < 2 * error and growth < LEAST_GROWTH
-    return (
-        Magnitude(coils) if fano < most and growth < MOST_GROWTH and not may_be_gaussian else None
-    )
+    least = LEAST_GROWTH if skew < 2 * error else 0
+    return Magnitude(coils) if fano < most and least <= growth < MOST_GROWTH else None

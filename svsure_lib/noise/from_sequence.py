@@ -2,7 +2,7 @@
 
 A cine changes slowly, and its frames may share their noise, so only its highest temporal
 frequencies are used. Inside this module the images are (image, slice, row, column), and 0 where
-they are not live.
+they are not live, unless they are saturated.
 """
 
 from dataclasses import replace
@@ -76,7 +76,8 @@ def _by_pca(
         if data is images
         else images.mean(axis=0, dtype="f4", keepdims=True)
     )
-    level = background.local_mean(scene, live[None], LEVEL_WIDTHS)
+    has_values = live | images.all(axis=0)  # also where some are saturated
+    level = background.local_mean(scene, has_values[None], LEVEL_WIDTHS)
     del scene
     fit = ResidualFit.of(images[: len(data)], level, residual, left, gains, magnitude)
     residual, left = pca.residuals(data, fit.variance() * live, fit.overlap)

@@ -27,20 +27,20 @@ def on_stacks(
     It gets those images that have live values, with slices along their shortest axis, 0 where they
     are not live, and a range of about 1. Its noise comes back in their own layout and units.
 
-    Saturated values would be the quietest, and so do not count as live. They get the mean σ around
-    them, in which they count as 0, since the deeper one lies among others the less it varies.
+    Saturated values would be the quietest, so they are passed on as not live, with their values.
+    Their σ is the local mean of the others', in which they count as 0: the deeper one lies among
+    saturated values, the less it varies.
     """
     used = live.reshape(len(live), -1).any(axis=1)
     if not used.any():
         return Noise(np.zeros(images.shape), Correlation.white(images.ndim), law=Gaussian())
     plane = np.add(plane_axes(images.shape[1:]), 1).tolist()
     moved, alive = (np.moveaxis(each[used], plane, (-2, -1)) for each in (images, live))
-    clipped = saturated(moved, alive)
-    alive &= ~clipped
     moved[~alive] = 0
     moved /= (unit := np.ptp(moved.real[alive]) or np.abs(moved).max())
     stacked = len(moved), -1, *moved.shape[-2:]
-    alive, clipped = alive.reshape(stacked), clipped.reshape(stacked)
+    clipped = saturated(moved, alive).reshape(stacked)
+    alive = alive.reshape(stacked) & ~clipped
     noise = estimate(moved.reshape(stacked), alive, magnitude)
     if clipped.any():
         around = smooth(noise.sigma * alive, [0, *IN_PLANE])

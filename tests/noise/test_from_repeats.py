@@ -120,3 +120,9 @@ def test_on_real_scans(scans):
 def test_errors_name_the_cause(repeats, message):
     with pytest.raises(ValueError, match=message):
         sv.measure_noise(repeats)
+
+
+@pytest.mark.parametrize("turn", [0.3, 1.5, 2, np.pi])
+def test_a_drift_in_phase_is_not_noise(turn):
+    repeats = (BRAIN + 80 * complex_white(PAIR)) * np.exp([0, 1j * turn])[:, None, None]
+    assert rms(sv.measure_noise(repeats).sigma) == pytest.approx(80, rel=0.03)

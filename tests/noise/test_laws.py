@@ -112,3 +112,9 @@ def test_repeats_of_counts_give_a_sigma_as_sharp_as_the_image():
     expected = 5 + 100 * (np.arange(96) % 12 < 5) * np.ones((96, 1))
     noise = sv.measure_noise(np.random.default_rng(0).poisson(expected, (4, 96, 96)))
     assert np.mean(noise.sigma[:, 2::12] ** 2) > 5 * np.mean(noise.sigma[:, 8::12] ** 2)
+
+
+def test_the_scatter_of_the_air_hardly_raises_the_variance_that_is_expected_there():
+    air = np.abs(complex_white((256, 256)))
+    sigma = sv.Noise(np.ones(air.shape), rician=True).covariance(air).sigma
+    assert np.mean(sigma**2) == pytest.approx(2 - np.pi / 2, rel=0.05)  # Rayleigh's variance

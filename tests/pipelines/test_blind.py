@@ -106,6 +106,9 @@ def test_hidden_noise_is_called_unknown_and_no_harm_is_done(add, truth):
         (families.bright_pixels, 16, 0.5),
         (families.exported, 12, 0.35),
         (families.sector_scan, 24, 0.35),
+        (families.saturated_cells, 16, 0.35),
+        (families.smeared_counts, 24, 0.5),
+        (families.registered, 12, 0.6),
         (families.filtered_texture, 12, NO_HARM),
         (families.fractal, 24, NO_HARM),
         (families.mammogram, 6, NO_HARM),
@@ -397,3 +400,13 @@ def test_the_error_of_a_subject_is_stated_however_much_background_surrounds_it(s
 def test_hot_pixels_are_no_subject():
     hot = 30.0 * (np.random.default_rng(0).random((256, 256)) < 0.003)
     assert sv.denoise(hot + white(hot.shape)).error_left < 0.1
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_saturated_cells_in_a_series_are_not_taken_for_a_magnitude(seed):
+    rng = np.random.default_rng(seed)
+    photons = 400 * families.cells(rng, 20, 96) + 8
+    frames = np.minimum(rng.poisson(photons, (108, *photons.shape)), 255.0)
+    series, truth = frames[:8], frames[8:].mean(axis=0)
+    result = sv.denoise_series(series)
+    assert not result.unbiased and mse(result.image, truth) < 0.5 * mse(series, truth)

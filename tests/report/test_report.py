@@ -255,3 +255,20 @@ def test_cine_plays_on_a_phone_with_no_request_or_error(cine, tmp_path):
         tab.get_by_role("button", name="Play").click()
         tab.locator(".svsure-slider img").first.wait_for(state="hidden")
     assert not problems
+
+
+def test_the_range_of_sigma_spans_channels_that_differ():
+    results = [sv.denoise(TRUTH + sigma * (noisy() - TRUTH) / SIGMA, sigma) for sigma in (2, 8)]
+    assert summary.figures(results)["Noise σ"].endswith("(90% within 2 to 8)")
+
+
+def test_an_offset_does_not_hide_the_grey_scale():
+    image = noisy() / 100 + 30_000
+    limits = set(re.findall(r"3000\d\.\d+", report.render(sv.denoise(image), image)))
+    assert sorted(map(float, limits)) == pytest.approx([30_002, 30_003], abs=0.2)
+
+
+def test_a_sigma_that_the_risk_refutes_gives_no_verdict():
+    flat = noisy(np.zeros((96, 96)))
+    with pytest.warns(sv.NoiseWarning):
+        assert sv.denoise(flat, 1.3 * SIGMA).verdict == "could not tell"
