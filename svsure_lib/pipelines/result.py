@@ -46,7 +46,8 @@ class Denoised:
         Where the noise could not be measured, it is only a lower bound.
     error_left
         The error of the result ÷ that of the input, in the subject: without the empty background,
-        which is easy to denoise. It counts the scanner's noise, and not motion or physiology.
+        dark or bright, which is easy to denoise. It counts the scanner's noise, and not motion or
+        physiology.
     error_left_stderr
         Its standard error. The two errors are paired, so it falls to 0 as less is removed.
     """
