@@ -21,6 +21,11 @@ SMALLEST_SUBJECT, SOLID = 100, 3
 STRENGTHS = np.arange(1, 8) / 5  # at which the risk curve is drawn
 
 
+def _distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """|a − b|, rounded to single precision, since a large series has little memory to spare."""
+    return np.abs(np.subtract(a, b, out=np.empty(a.shape, "c8" if np.iscomplexobj(a) else "f4")))
+
+
 def subject_of(image: np.ndarray, sigma: np.ndarray, is_sequence: bool) -> np.ndarray:
     """The noisy pixels of a denoised image that stand out from its background, at least at times.
 
@@ -34,7 +39,7 @@ def subject_of(image: np.ndarray, sigma: np.ndarray, is_sequence: bool) -> np.nd
     brightness = np.abs(image) if np.iscomplexobj(image) else image
     extremes = np.quantile(brightness[noisy], EXTREMES, overwrite_input=True)
     background = extremes[np.abs(extremes - np.median(brightness[border])).argmin()]
-    subject = np.any(noisy & (np.abs(brightness - background) > AIR * sigma), axis=time)
+    subject = np.any(noisy & (_distance(brightness, background) / AIR > sigma), axis=time)
     is_large = ndimage.grey_opening(subject, square).sum() >= SMALLEST_SUBJECT
     return noisy & subject if is_large else noisy
 
@@ -84,7 +89,7 @@ def assessed(
     of_noise, *sums = np.array(
         [
             [each.sum(dtype=float, where=region) for region in regions]
-            for each in (*best.maps, np.abs(values - best.image) ** 2)
+            for each in (*best.maps, _distance(values, best.image) ** 2)
         ]
     )
     mapped, kept, removed = sums / of_noise + 1e-12
