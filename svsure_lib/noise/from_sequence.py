@@ -155,8 +155,8 @@ def _together(is_cine: bool, images: np.ndarray, live: np.ndarray, magnitude: bo
 
     A cine's fast changes serve in any case, unless its noise differs between frames or spots blink.
     """
-    is_steady_cine = is_cine and bool(np.all(_gains(images, live) == 1))
     if len(images) >= FEWEST_FOR_A_SPECTRUM:
+        is_steady_cine = is_cine and bool(np.all(_gains(images, live) == 1))
         lags, may_move = temporal.lags_of(images, live, is_steady_cine)
         if len(lags) > 1 or (is_steady_cine and not _blinks(images, live)):
             return _by_fast_changes(images, live, lags, may_move, magnitude)

@@ -30,6 +30,7 @@ from .transfer import photon_noise
 PERIODIC = 0.3  # of the noise's variance. With more in narrow peaks, they distort its spectrum.
 LEVEL = 1.5  # the rise of the floor up to which it is white noise, under a pattern or spots
 SLOPING = 2.0  # the same under a texture, whose spectrum falls too quickly to add much to it
+RAISED = 3  # standard errors of the fit, from which a floor above it is no chance
 STEEP = 3.2  # the rise from which the image was filtered, so that its floor is below its noise
 # The skewness of the median patch. A filter takes most of it out of any noise; and only sparse
 # counts, whose floor is flat, are more skewed than an exponential distribution.
@@ -123,7 +124,8 @@ def _of_pixels(
     is_texture = is_periodic or _is_texture(fit, variance, floor)
     # Sharp highlights make a flat floor too, well above what the patches show. So does a narrow
     # peak of σ, but only above large patches, which flatten it.
-    is_raised = fit.patches.size == SIDE and floor.variance > variance * (1 + 3 * noise.uncertainty)
+    most = variance * (1 + RAISED * noise.uncertainty)
+    is_raised = fit.patches.size == SIDE and floor.variance > most
     if (is_texture and floor.rise < SLOPING) or (floor.rise < FLAT and not (is_sure or is_raised)):
         return _tested(seen, floor.noise(stack.real, live, level, magnitude))
 

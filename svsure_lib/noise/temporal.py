@@ -45,12 +45,12 @@ def _fitted_lags(spectrum: np.ndarray) -> np.ndarray:
     return lags if lags[1] > FAINTEST_CORRELATION else lags[:1]
 
 
-def lags_of(images: np.ndarray, live: np.ndarray, is_cine: bool) -> tuple[np.ndarray, bool]:
+def lags_of(images: np.ndarray, live: np.ndarray, is_steady_cine: bool) -> tuple[np.ndarray, bool]:
     """The correlation at lags 0, 1, 2, ..., and whether it may be that of a moving texture.
 
     It is fitted to the variance of each DCT coefficient along time but the first, in the pixels
-    whose changes are least smooth in space. Volumes count as independent, unless that variance
-    clearly falls with the frequency.
+    whose changes are least smooth in space. Unless this is a cine with the same noise in every
+    frame, the images count as independent if that variance does not clearly fall.
     """
     waves = fft.dct(images[:, *(box := fullest(live, CHECKED_VOXELS))], axis=0)[1:]
     coarse = smooth(waves, (0, 0, 1, 1)) ** 2
@@ -59,6 +59,6 @@ def lags_of(images: np.ndarray, live: np.ndarray, is_cine: bool) -> tuple[np.nda
     detail = finest_detail(waves, still)
     spectrum = np.mean(detail / smooth(detail.mean(axis=0), 2), axis=1)
     _, middle, _, fast = map(np.median, np.array_split(spectrum, 4))
-    lags = _fitted_lags(spectrum) if is_cine or middle > FALLING * fast else np.ones(1)
+    lags = _fitted_lags(spectrum) if is_steady_cine or middle > FALLING * fast else np.ones(1)
     slower, faster = map(np.mean, np.array_split(coarse[:, still], 2))
     return lags, slower > CHANGING * faster and any(lags[1:] > HARMLESS)

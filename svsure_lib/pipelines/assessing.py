@@ -30,7 +30,7 @@ def subject_of(image: np.ndarray, sigma: np.ndarray, is_sequence: bool) -> np.nd
     """The noisy pixels of a denoised image that stand out from its background, at least at times.
 
     The background is the darkest level; or the brightest, if the border is nearer to that, as in
-    bright-field microscopy. If too few pixels stand out, they are all the subject.
+    bright-field microscopy. If too few pixels stand out, every noisy pixel is the subject.
     """
     noisy = sigma > 0
     time = (0,) * is_sequence
@@ -107,7 +107,8 @@ def assessed(
         of_whole = max(fractions @ stderr, model.uncertainty * (fractions @ left))
         whole = replace(whole, mse=float(fractions @ left), stderr=float(of_whole))
     is_known = model.is_measured and not whole.is_impossible
-    variance = best.maps[1] * np.select(regions, (left / mapped).astype("f4"))
+    _, error_map, _ = best.maps
+    variance = error_map * np.select(regions, (left / mapped).astype("f4"))
     return Denoised(
         image=best.image,
         risk=whole.scaled(best.risk.input_mse**0.5),

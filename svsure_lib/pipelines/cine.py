@@ -89,7 +89,8 @@ def denoise_cine(
     noise
         A scalar σ, a σ map or a :class:`Noise`, of one frame or of the sequence. Whatever is left
         out is estimated from the sequence, with the correlation in space and time. An estimated
-        σ is the same in every frame, unless the frames clearly differ, as with bleaching.
+        σ is the same in every frame, unless the frames clearly differ, as with bleaching, and
+        do not share their noise.
     times
         The time of each frame. By default, a DataArray's first coordinate, or 0, 1, 2, ...
     period

@@ -182,9 +182,8 @@ def _std_panel(std: np.ndarray) -> dict[str, Any]:
 def _panel(title: str, values: np.ndarray, colours: str, low: float, high: float) -> dict[str, Any]:
     palette, png = mpl.colormaps[colours].with_extremes(bad="#E69F00"), io.BytesIO()
     PIL.Image.fromarray(palette((values - low) / (high - low), bytes=True)).save(png, "PNG")
-    digits = 3 + int(
-        np.log10(max(abs(high) / (high - low), 1))
-    )  # an offset must not hide the range
+    # More digits under an offset, which would otherwise make both limits read alike.
+    digits = 3 + int(np.log10(max(abs(high) / (high - low), 1)))
     return {
         "title": title,
         "uri": page.data_uri("image/png", png.getvalue()),
