@@ -116,7 +116,7 @@ def denoise_cine(
     if not FEWEST_FRAMES <= len(values) <= MOST_FRAMES:
         raise ValueError(f"a cine needs 6 to 2000 frames along axis 0, not {len(values)}")
     like = frames if is_labelled(frames) else values
-    cycle = Cycle.of(like, times, period)
+    cycle = Cycle.of(like, times, period, Layout(like, 0).mask(mask))
     chosen: dict = {"settings": {}, "period": cycle.period}  # unless there is noise to tune for
 
     def plan(standard: Standard) -> Plan:

@@ -39,7 +39,10 @@ class Cycle:
     period: float
 
     @classmethod
-    def of(cls, frames: Image, times: ArrayLike | None, period: float | None) -> Self:
+    def of(
+        cls, frames: Image, times: ArrayLike | None, period: float | None, wanted: np.ndarray
+    ) -> Self:
+        """A frame counts as a copy only if the same pixels of it are ``wanted``."""
         if period is not None and not 0 < period < np.inf:
             raise ValueError(f"period must be positive, not {period}")
         known = _frame_times(frames, times)
@@ -52,7 +55,7 @@ class Cycle:
             raise ValueError(
                 f"period {period:g} is under two frames: give it in the units of times"
             )
-        kept, places = distinct(ordered)
+        kept, places = distinct(np.where(wanted[order], ordered, np.nan))
         if len(kept) < FEWEST_DISTINCT:  # too few for a cycle, as in a blank or a frozen cine
             kept = places = np.arange(len(order))
         return cls(known, order[kept], places[np.argsort(order)], period)

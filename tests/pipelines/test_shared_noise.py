@@ -44,3 +44,14 @@ def test_a_series_that_was_averaged_in_time(filtered, count, decay):
     result = sv.denoise_series(truth + SIGMA * noise / noise.std())
     assert result.noise.lag_one[0] == pytest.approx(0.5, abs=0.2)
     assert mse(result.image, truth) < 0.25 * SIGMA**2
+
+
+@pytest.mark.parametrize(("source", "copy"), [(4, 5), (0, -1)])
+def test_a_copied_frame_of_a_cine_keeps_its_own_mask(source, copy):
+    noisy = CINE + SIGMA * white(CINE.shape)
+    noisy[copy] = noisy[source]
+    mask = np.ones(CINE.shape, bool)
+    mask[copy, :10] = False
+    result = sv.denoise_cine(noisy, mask=mask).image
+    assert np.array_equal(result[~mask], noisy[~mask])
+    assert mse(result[source], CINE[source]) < 0.5 * SIGMA**2
