@@ -123,6 +123,23 @@ def smeared_counts(rng: np.random.Generator) -> Pair:
     return noisy, truth
 
 
+def filtered_counts(rng: np.random.Generator) -> Pair:
+    """Counts that a detector has blurred, or that were shifted by a part of a pixel."""
+    between, one_of = draws(rng)
+    photons = between(20, 1000) * (cells(rng, rng.integers(10, 40)) + between(0.02, 0.2))
+    pair = np.array([rng.poisson(photons), photons])
+    blurred = ndimage.gaussian_filter(pair, between(0.45, 1), axes=(1, 2))
+    shifted = ndimage.shift(pair, (0, *rng.uniform(0.15, 0.5, 2)), order=1, mode="mirror")
+    noisy, truth = one_of(blurred, shifted)
+    return noisy, truth
+
+
+def inverted_counts(rng: np.random.Generator) -> Pair:
+    """Bright structures as a negative, in which the darkest pixels are the noisiest."""
+    noisy, truth = bright_structures(rng)
+    return 65535 - noisy, 65535 - truth
+
+
 def registered(rng: np.random.Generator) -> Pair:
     """A brain that was masked and then resampled, which leaves a ripple in its zero background."""
     brain = cases.brain()
@@ -379,6 +396,8 @@ FAMILIES: list[Callable[[np.random.Generator], Pair]] = [
     saturated_cells,
     smeared_counts,
     registered,
+    filtered_counts,
+    inverted_counts,
 ]
 
 

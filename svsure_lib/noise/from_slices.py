@@ -11,11 +11,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from svsure_lib._base.arrays import rms
 from svsure_lib._base.background import local_mean
 
 from . import bounds
-from .correlation import Correlation
 from .covariance import Covariance
 from .floor import FLAT, NO_FLOOR, Floor
 from .from_patches import fit_patches
@@ -37,14 +35,11 @@ STEEP = 3.2  # the rise from which the image was filtered, so that its floor is 
 SKEWED, EXPONENTIAL = 0.4, 2.0
 WIDESPREAD = 0.4  # of the patches' variance. With less, the skewness may be that of edges.
 STATIONARY = 0.36  # the spread of the log of the patches' variances. Sampling alone gives 0.3.
-FEATURELESS = 1.5  # times σ: the standard deviation of an image with about as much signal as noise
-FEWEST_PIXELS = 500  # with fewer, two filters often agree on an anatomy by chance
+EVEN = 1.15  # times σ: the RMS of the finest detail, up to which it holds no edges
+FEWEST_PIXELS = 500  # with fewer, an anatomy often passes for white noise by chance
 QUIETEST = 0.125  # the quantile of a doubtful σ that lies in the air, even around a large subject
 SAFE = 0.5  # of a σ that failed its test. Harm starts at 1.4 times the true one.
 REFUTED = 0.55  # the σ that small filters allow ÷ the model's, below which the model is wrong
-# Of the σ of a measured fit. A transfer curve below this is the faint white part of a smooth noise,
-# as back-projection leaves.
-LEAST_OF_FIT = 0.5
 # A slice with fewer pixels shows its anatomy at the scale of the noise, and has too few patches to
 # test for it. Its fit counts up to an uncertainty that depends on the number of slices.
 SMALL_SLICE, SLICES, SURE_IF_SMALL = 2100, (1, 8), (0.25, 0.5)
@@ -74,6 +69,10 @@ def _may_be_fractal(fit: PatchFit, floor: Floor) -> bool:
     return bool(is_gentle and np.log(fit.misfit).std() < STATIONARY)
 
 
+def _is_small(live: np.ndarray) -> bool:
+    return live.sum(axis=(1, 2)).max() < SMALL_SLICE
+
+
 def _safe(seen: np.ndarray, guess: float) -> Noise:
     """A level that is well below a ``guess`` at σ, and below the bound of the small filters too."""
     sigma = guess * np.isfinite(seen)
@@ -90,14 +89,20 @@ def _without_patches(seen: np.ndarray) -> Noise:
     """White noise at the bound, if the image holds little else, or behaves as such.
 
     A small or thin anatomy varies from one pixel to the next as noise does, and raises the bound.
-    But it varies more at a distance of two pixels, where white noise does not.
+    But it varies more at a distance of two pixels, or more in some places than in others. In a
+    small image, the noise must therefore account for all the finest detail.
     """
     white = bounds.white_noise(seen)
-    if not white.is_measured or np.nanstd(seen) < FEATURELESS * white.sigma.max():
+    if not white.is_measured or np.nanstd(seen) < bounds.AGREEMENT * white.sigma.max():
         return white
     (excess,) = bounds.filter_bounds(seen, Covariance.of(white.sigma), bounds.TWO_APART)
-    is_white = np.isfinite(seen).sum() >= FEWEST_PIXELS and excess < bounds.AGREEMENT
-    return white if is_white else Noise.unmeasured(bounds.NEGLIGIBLE * white.sigma)
+    finest = np.diff(np.diff(seen, axis=1), axis=2) / 2
+    is_even = np.nanmean(finest**2) < (EVEN * white.sigma.max()) ** 2
+    live = np.isfinite(seen)
+    is_white = excess < bounds.AGREEMENT and (is_even or not _is_small(live))
+    if is_white and live.sum() >= FEWEST_PIXELS:
+        return white
+    return Noise.unmeasured(bounds.NEGLIGIBLE * white.sigma)
 
 
 def _of_pixels(
@@ -130,9 +135,9 @@ def _of_pixels(
         return _tested(seen, floor.noise(stack.real, live, level, magnitude))
 
     # With no floor to turn to, a fit that may hold anatomy gives only a level that is safe.
-    is_small = live.sum(axis=(1, 2)).max() < SMALL_SLICE and floor.rise > LEVEL
-    is_vague = is_small and noise.uncertainty > np.interp(len(stack), SLICES, SURE_IF_SMALL)
-    if is_vague or (not is_residual and _may_be_fractal(fit, floor)):
+    if _is_small(live) and noise.uncertainty > np.interp(len(stack), SLICES, SURE_IF_SMALL):
+        return _without_patches(seen)
+    if not is_residual and _may_be_fractal(fit, floor):
         return Noise.unmeasured(bounds.NEGLIGIBLE * quiet * live)
     if is_texture:
         return _safe(seen, min(floor.variance**0.5, quiet))
@@ -184,12 +189,9 @@ def noise_of_slices(
     seen = np.where(live, stack.real, np.nan)
     if not (noise := _of_pixels(stack, live, magnitude, is_residual)):
         return _without_patches(seen)
-    photons = not (magnitude or noise.rician or np.iscomplexobj(stack)) and photon_noise(seen)
-    least = LEAST_OF_FIT * rms(noise.sigma) if noise.is_measured else 0
-    if photons and photons.is_measured and rms(photons.sigma) > least:
-        # Only the patches show whether slices share their noise.
-        across = noise.correlation_or_white[0]
-        return replace(photons, correlation=Correlation.white(2).stacked(across))
+    is_mri = magnitude or noise.rician or np.iscomplexobj(stack)
+    if (photons := not is_mri and photon_noise(seen, noise)) and photons.is_measured:
+        return photons
     if may_be_tissue(noise, stack, live):
         noise = _safe(seen, np.quantile(noise.sigma[live], QUIETEST))
     if noise.is_measured:

@@ -2,11 +2,11 @@
 
 In fluorescence most of the noise lies on structures that are too small to hold a flat patch. A
 finite difference of order n cancels any polynomial of a lower degree, so it sees the noise even
-there. White noise gives every order the same energy, and so the orders also test each other.
+there. Divided by its gain for the noise's spectrum, every order has the same energy, and so the
+orders also test each other.
 Stacks are (slice, row, column), with NaN where they are not to be looked at.
 """
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,50 +15,77 @@ from svsure_lib._base.background import local_mean
 
 from .bounds import FEWEST_VALUES, narrowest_scale
 from .correlation import Correlation
-from .laws import Photon
+from .laws import Gaussian, Photon
 from .model import Noise
+from .residual_fit import OUTLIER
 from .selection import fit_power
 from .stacks import IN_PLANE
 
 BINS, FEWEST_BINS = 8, 6  # of brightness. Fewer points would lie near a line by chance.
+FEWEST_PIXELS = 1000  # with fewer, the spectrum of a tissue often looks flat by chance
 ENOUGH_VALUES = 200  # in a bin, beyond which its sampling error is no longer the main one
 FOOTPRINT = 0.72  # pixels: the width over which a fourth difference averages the variance
 LEAST_GROWTH = 2.0  # of the variance along the curve. With less, the patches are more precise.
 MISFIT = 0.35  # the most by which the logs of the bins' variances scatter about the line
 GAUSSIAN = 0.85  # the σ that the smallest differences give ÷ that of all. Edges give less.
-# Of the fall in log energy from order 2 to 4: the most that sampling error gives white noise, and
+# Of the fall in log energy from order 2 to 4: the most that sampling error gives the noise, and
 # the range of a light filter. Tissue lies between them, and a stronger filter leaves too little.
 FLAT, STEEP, STEEPEST = 0.1, 0.55, 1.0
 LEVELLING = 0.3  # the next fall ÷ that one, as signal gives way to a floor. A power law gives 0.5.
 SAMPLING_ERROR = 1.05  # of order 4. The gain is the more precise order 2's, but at most this more.
 UNCERTAINTY = 0.15  # of σ², since a few bright structures hold most of it
 SAFE = 0.8  # of the σ that a filter has left in the finest detail, which holds some signal too
+FILTERED = 0.15  # the lag-1 from which a filter is a likelier cause than texture is
+FREQUENCIES = np.fft.fftfreq(64)  # at which a difference's gain is sampled along each axis
 
 
-def _differences(seen: np.ndarray) -> Iterator[np.ndarray]:
-    """Those of order 2, 4 and 6 along both axes, scaled so that white noise keeps its variance."""
+def _differences(seen: np.ndarray, correlation: Correlation) -> Iterator[np.ndarray]:
+    """Those of order 2, 4 and 6 along both axes, scaled so that such noise keeps its variance."""
+    response = np.outer(*[4 * np.sin(np.pi * FREQUENCIES) ** 2] * 2)
+    power = correlation.spectrum(response.shape)
     for order in 2, 4, 6:
         for axis in 1, 2:
             seen = np.diff(seen, 2, axis, np.nan, np.nan)
-        yield seen / math.comb(2 * order, order)
+        yield seen / np.sqrt(np.mean(power * response**order))
 
 
-def photon_noise(seen: np.ndarray) -> Noise | None:
-    """White noise whose variance is linear in the brightness, if the fourth differences show it.
+def _deviance(values: np.ndarray, sigma: np.ndarray) -> float:
+    """−2 × the mean Gaussian log-likelihood, less a constant, with outliers clipped."""
+    return np.mean(2 * np.log(sigma) + np.minimum(np.abs(values / sigma), OUTLIER) ** 2)
 
-    They must lie on a line, be Gaussian, and come from a flat part of the spectrum. If that falls
-    more steeply than tissue's does, the noise was filtered, and the line is only a safe level.
+
+def photon_noise(seen: np.ndarray, fitted: Noise) -> Noise | None:
+    """Noise whose variance is linear in the brightness, if the fourth differences show it.
+
+    They must lie on a line, be Gaussian, and come from a part of the spectrum that has the noise's
+    own shape. If it falls more steeply than tissue's does, the noise was filtered more than was
+    known, and the line is only a safe level. In an inverted image the line falls; the noise is then
+    called Gaussian, with that σ map.
+
+    Parameters
+    ----------
+    seen
+        The stack.
+    fitted
+        What its patches show. They give the correlation, which a filter makes the same in the
+        background as on bright structures. The result is then no surer than they are.
 
     References
     ----------
     Foi, Trimeche, Katkovnik and Egiazarian (2008), *IEEE Trans. Image Process.* 17(10).
     """
     live = np.isfinite(seen)
+    correlation = fitted.correlation_or_white
+    plane, uncertainty = correlation.of_axes([1, 2]), fitted.uncertainty
+    if max(fitted.lag_one[1:]) < FILTERED:
+        plane, uncertainty = Correlation.white(2), 0
+    second, fourth, sixth = _differences(seen, plane)
+    if (valid := np.isfinite(sixth)).sum() < FEWEST_PIXELS:
+        return None
+    if is_inverted := (seen[valid] - seen[valid].mean()) @ np.abs(fourth[valid]) < 0:
+        seen = -seen
     level = local_mean(seen, live, IN_PLANE)  # any narrower, and σ would follow the noise
-    second, fourth, sixth = _differences(seen)
-    valid = np.isfinite(sixth)
-    brightness = level[valid]
-    roots = np.sqrt(brightness - brightness.min(initial=np.inf))
+    roots = np.sqrt(level[valid] - level[valid].min())
     summed = None, local_mean(seen, live, FOOTPRINT * IN_PLANE)[valid], fourth[valid] ** 2
     totals = np.array([np.histogram(roots, BINS, weights=each)[0] for each in summed])
     counts, sums, energies = totals[:, totals[0] >= FEWEST_VALUES]
@@ -74,6 +101,16 @@ def photon_noise(seen: np.ndarray) -> Noise | None:
     strong = valid & (sigma**2 > np.average(variances, weights=counts))
     if misfit > MISFIT**2 or narrowest_scale(fourth[strong] / sigma[strong]) < GAUSSIAN:
         return None
+    if fitted.is_measured and fitted.law == Gaussian():  # a map may follow the image by chance
+        curve, smooth = (_deviance(fourth[valid], each[valid]) for each in (sigma, fitted.sigma))
+        if smooth < curve:
+            return None
     if abs(fall) < FLAT or abs(next_fall) < LEVELLING * fall:
-        return Noise(sigma, Correlation.white(3), UNCERTAINTY, law=law)
-    return Noise.unmeasured(SAFE * sigma) if STEEP < fall < STEEPEST else None
+        uncertainty = max(uncertainty, UNCERTAINTY)
+        return Noise(
+            sigma,
+            plane.stacked(correlation[0]),
+            uncertainty,
+            law=Gaussian() if is_inverted else law,
+        )
+    return Noise.unmeasured(SAFE * sigma) if STEEP < fall < STEEPEST and plane.is_white else None

@@ -11,6 +11,7 @@ from svsure_lib.noise.transfer import photon_noise
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 GAIN, READ = 3, 4
+WHITE = sv.Noise(1, [[1], [1], [1]])
 
 
 def beads(seed, shape=(160, 160), peak=1000):
@@ -34,6 +35,37 @@ def test_the_noise_is_found_on_the_beads_and_between_them(seed, peak):
         assert rms(noise.sigma[where]) == pytest.approx(rms(sigma[where]), rel=0.2)
 
 
+FILTERS = {
+    "blur": ([0.15, 0.7, 0.15], [0.15, 0.7, 0.15]),
+    "half a pixel's shift": ([1], [0.5, 0.5]),
+    "oblique shift": ([0.8, 0.2], [0.7, 0.3]),
+    "slow detector": ([1], 0.5 ** np.arange(1, 10)),
+}
+
+
+@pytest.mark.parametrize("name", FILTERS)
+def test_filtered_photons_have_the_variance_and_correlation_of_their_filter(name):
+    kernel, found = np.outer(*FILTERS[name]), []
+    for seed in range(4):
+        photons = 10 + 300 * families.cells(np.random.default_rng(seed), 25, 160)
+        noise = sv.estimate_noise(ndimage.convolve(camera(photons, seed), kernel))
+        sigma = np.sqrt(ndimage.convolve(GAIN**2 * photons + READ**2, kernel**2))
+        assert noise.is_measured
+        for where in photons > 100, photons < 11:
+            assert rms(noise.sigma[where]) == pytest.approx(rms(sigma[where]), rel=0.25)
+        found.append(noise.lag_one)
+    lags = [np.dot(taps[1:], taps[:-1]) / np.dot(taps, taps) for taps in FILTERS[name]]
+    assert np.mean(found, axis=0) == pytest.approx(lags, abs=0.1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("peak", [100, 3000])
+def test_an_inverted_image_has_the_same_noise(seed, peak):
+    noisy = camera(beads(seed, peak=peak), seed)
+    upright, inverted = (sv.estimate_noise(each).sigma for each in (noisy, 65535 - noisy))
+    assert inverted == pytest.approx(upright, rel=1e-3)
+
+
 def test_slices_that_share_their_photons_keep_that_correlation():
     stack = camera(beads(0, (9, 96, 96)), 0)
     noise = sv.estimate_noise((stack[1:] + stack[:-1]) / 2)
@@ -43,17 +75,17 @@ def test_slices_that_share_their_photons_keep_that_correlation():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_noise_that_ignores_the_brightness_has_no_curve(seed):
-    assert photon_noise((beads(seed) + 5 * white((160, 160), seed))[None]) is None
+    assert photon_noise((beads(seed) + 5 * white((160, 160), seed))[None], WHITE) is None
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_lightly_filtered_photons_give_only_a_safe_level(seed):
+def test_a_filter_that_the_patches_missed_leaves_only_a_safe_level(seed):
     photons = 5 + 200 * families.cells(np.random.default_rng(seed), 40)
     noisy, truth = (
         ndimage.gaussian_filter(each, 0.65)
         for each in (camera(photons, seed), GAIN * photons + 100)
     )
-    noise = photon_noise(noisy[None])
+    noise = photon_noise(noisy[None], WHITE)
     assert not noise.is_measured
     finest = np.diff(np.diff(noisy - truth, 4, axis=0), 4, axis=1) / 70
     assert 0.6 * rms(finest) < rms(noise.sigma) < rms(finest) < rms(noisy - truth)
@@ -61,4 +93,4 @@ def test_lightly_filtered_photons_give_only_a_safe_level(seed):
 
 @pytest.mark.parametrize("shape", [(1, 3, 200), (1, 8, 8)])
 def test_too_few_pixels_have_no_curve(shape):
-    assert photon_noise(camera(beads(0), 0)[None][*map(slice, shape)]) is None
+    assert photon_noise(camera(beads(0), 0)[None][*map(slice, shape)], WHITE) is None

@@ -107,7 +107,8 @@ def test_hidden_noise_is_called_unknown_and_no_harm_is_done(add, truth):
         (families.exported, 12, 0.35),
         (families.sector_scan, 24, 0.35),
         (families.saturated_cells, 16, 0.35),
-        (families.smeared_counts, 24, 0.5),
+        (families.smeared_counts, 24, 0.35),
+        (families.filtered_counts, 24, 0.5),
         (families.registered, 12, 0.6),
         (families.filtered_texture, 12, NO_HARM),
         (families.fractal, 24, NO_HARM),
@@ -335,13 +336,25 @@ def test_slices_whose_anatomy_hides_the_noise(volume):
 @pytest.mark.usefixtures("scans")
 @pytest.mark.parametrize("volume", [2, 8])
 @pytest.mark.parametrize("level", [0.2, 0.35, 0.5])
-def test_a_small_brain_within_a_mask_is_not_taken_for_noise(volume, level):
+@pytest.mark.parametrize("width", [0, 2], ids=["with holes", "solid"])
+def test_a_small_brain_within_a_mask_is_not_taken_for_noise(volume, level, width):
     repeats = scans.stored("asl_repeats", "repeats")[:, volume]
     for each in repeats, *np.moveaxis(repeats, -1, 0):
-        smoothed = ndimage.gaussian_filter(each[0], 2, axes=(0, 1))
+        smoothed = ndimage.gaussian_filter(each[0], width, axes=(0, 1))
         case = cases.repeated("", each, smoothed > level * np.quantile(smoothed, 0.95))
         result = sv.denoise(case.noisy, mask=case.mask)
         assert case.error(result.image) < NO_HARM * case.error(case.noisy)
+
+
+@pytest.mark.usefixtures("scans")
+@pytest.mark.parametrize("side", [16, 24, 32])
+def test_a_small_crop_of_a_brain_is_not_taken_for_noise(side):
+    repeats, rng = scans.stored("asl_repeats", "repeats"), np.random.default_rng(side)
+    for _ in range(40):
+        slices = repeats[:, rng.integers(12), 8:44, 10:50, rng.integers(8)]
+        crops = families.crop(np.moveaxis(slices, 0, -1), side, rng)
+        case = cases.repeated("", np.moveaxis(crops, -1, 0))
+        assert case.error(sv.denoise(case.noisy).image) < NO_HARM * case.error(case.noisy)
 
 
 @pytest.mark.usefixtures("scans")
