@@ -61,10 +61,9 @@ class PatchFit:
 
     @cached_property
     def local(self) -> np.ndarray:
-        """The typical variance nearby, which does not depend on how smooth the map is."""
-        scale = self.at_patches(self.map.scale)
-        logs = self.patches.nearby(np.log(self.misfit * scale), 1, self.patches.guess_width)
-        return self.variance / scale * np.exp(logs)
+        """The model's variance × the typical misfit nearby, which a smooth map leaves out."""
+        logs = self.patches.nearby(np.log(self.misfit), 1, self.patches.guess_width)
+        return self.variance * np.exp(logs)
 
     @property
     def is_measured(self) -> bool:
