@@ -23,13 +23,13 @@ MOVED = 0.1  # of the noise's variance. Where movement adds more, a pixel is lef
 def _unmoved(changes: np.ndarray, scene: np.ndarray, live: np.ndarray) -> np.ndarray:
     """The live pixels, less those at edges that moved. A shift adds shift² × slope² to a change."""
     smoothed = background.local_mean(scene, live, IN_PLANE)
-    edges = ndimage.morphological_gradient(smoothed, EDGE_REACH) ** 2
     energy = np.mean(changes**2, axis=0)
-    sharp = live & (edges >= np.quantile(edges[live], SHARP))
     logs = background.local_mean(np.log(changes**2 + 1e-30).mean(axis=0), live, NOISE_WIDTHS)
     variance = np.exp(logs - special.digamma(0.5)) / 2  # a geometric mean ignores a few edges
-    shift = np.mean((energy - 2 * variance)[sharp]) / (edges[sharp].mean() + 1e-30)
-    still = live & (shift * edges <= MOVED * variance)
+    edges = ndimage.morphological_gradient(smoothed, EDGE_REACH) ** 2 / variance
+    sharp = live & (edges >= np.quantile(edges[live], SHARP))
+    shift = np.mean(energy / variance - 2, where=sharp) / (edges[sharp].mean() + 1e-30)
+    still = live & (shift * edges <= MOVED)
     return still if still.mean() > LEAST_STILL * live.mean() else live
 
 

@@ -5,6 +5,7 @@ from scipy import ndimage
 import svsure_lib as sv
 from benchmarks.noisy import BRAIN, LAG_ONE, complex_white, rms, sigma_map, through_k_space, white
 from benchmarks.scans import phantom_pair, spine_repeats
+from svsure_lib.noise.from_repeats import _unmoved
 from tests.labels import assert_same_labels, labelled
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -53,6 +54,15 @@ def test_is_unmoved_by_changes_that_are_not_noise(scenes):
     noise = sv.measure_noise(scenes + 10 * white(PAIR))
     assert rms(noise.sigma - 10) < 0.8
     assert np.abs(noise.lag_one).max() < 0.06
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_peak_of_sigma_is_not_taken_for_movement(seed):
+    sigma = sigma_map("q = 0.5", 2)
+    fields = sigma * ndimage.gaussian_filter(white((4, *BRAIN.shape), seed), (0, 0.8, 0.8)) * 2.8
+    repeats, live = (BRAIN + fields)[:, None], np.ones((1, *BRAIN.shape), bool)
+    still = _unmoved(np.diff(repeats, axis=0) / 2**0.5, repeats.mean(axis=0), live)
+    assert np.average(still[0], weights=sigma**2) > 0.95
 
 
 @pytest.mark.parametrize(
