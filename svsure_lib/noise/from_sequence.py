@@ -26,6 +26,8 @@ from .stacks import IN_PLANE, on_stacks
 LEVEL_WIDTHS = (0, 0, 0.7, 0.7)  # of the average that gives a value's brightness
 FIRST_OVERLAP = 4.0  # voxels that share one noise value, until that has been measured
 ALIKE = 1.5  # the most by which the finest detail differs between images with the same noise
+GAIN_ROUNDS = 4  # of fitting that detail's gains and its map in turn, by which they have settled
+FEWEST_FOR_A_MEDIAN = 5  # images. The median of fewer holds much of the noise of each.
 HIDDEN_SIGNAL = 0.15  # the uncertainty of σ² if every component but the last holds signal
 SKEWED = 0.5  # of a smoothed residual that holds spots
 SKEW_KEPT = 0.5  # of that of independent values, once smoothed: 0.38, and more where σ is uneven
@@ -45,9 +47,21 @@ FEWEST_FOR_A_SPECTRUM = 5  # images, whose changes have four frequencies
 
 
 def _gains(images: np.ndarray, live: np.ndarray) -> np.ndarray:
-    """A first guess at each image's relative variance, which is 1 for all that are alike."""
-    detail = np.median(temporal.finest_detail(images, live), axis=1).reshape(-1, 1, 1, 1)
-    gains = detail / np.quantile(detail, 0.5, method="lower")
+    """A first guess at each image's relative variance, which is 1 for all that are alike.
+
+    The variance of the finest detail is taken to be a gain for its image × a map, and the two are
+    fitted in turn by maximum likelihood. Every pixel then counts alike, be it an edge or air, and
+    the fit holds for counts that are mostly zero. Detail that most images share is removed first.
+    """
+    detail = temporal.finest_detail(images, live)
+    if len(detail) >= FEWEST_FOR_A_MEDIAN:
+        shared = np.median(detail, axis=0)
+        detail = detail - np.outer(detail @ shared / (shared @ shared + 1e-30), shared)
+    energy = detail**2 + 1e-30
+    gains = energy.mean(axis=1, keepdims=True)
+    for _ in range(GAIN_ROUNDS):
+        gains = np.mean(energy / np.mean(energy / gains, axis=0), axis=1, keepdims=True)
+    gains = gains.reshape(-1, 1, 1, 1) / np.quantile(gains, 0.5, method="lower")
     return np.where(abs(np.log(gains)) > np.log(ALIKE), gains, 1).astype("f4")
 
 

@@ -26,10 +26,10 @@ HARMLESS = 0.25  # the lag-1 up to which a false one cannot double σ²
 
 
 def finest_detail(images: np.ndarray, live: np.ndarray) -> np.ndarray:
-    """Its (image, pixel) energy, in some of the pixels that are ``live`` in all the images."""
+    """Its (image, pixel) values, in some of the pixels that are ``live`` in all the images."""
     box = fullest(live, CHECKED_VOXELS)
     detail = np.diff(np.diff(np.where(live[box], images[:, *box], np.nan), axis=2), axis=3)
-    detail = detail[:, np.isfinite(detail[0])] ** 2 + 1e-30
+    detail = detail[:, np.isfinite(detail[0])]
     return detail if detail.size else np.ones((len(images), 1))
 
 
@@ -56,7 +56,7 @@ def lags_of(images: np.ndarray, live: np.ndarray, is_steady_cine: bool) -> tuple
     coarse = smooth(waves, (0, 0, 1, 1)) ** 2
     motion = smooth(coarse.sum(axis=0) / (np.sum(waves**2, axis=0) + 1e-30), MOTION_WIDTHS)
     still = live[box] & (motion <= np.quantile(motion[live[box]], STILLEST))
-    detail = finest_detail(waves, still)
+    detail = finest_detail(waves, still) ** 2 + 1e-30
     spectrum = np.mean(detail / smooth(detail.mean(axis=0), 2), axis=1)
     _, middle, _, fast = map(np.median, np.array_split(spectrum, 4))
     lags = _fitted_lags(spectrum) if is_steady_cine or middle > FALLING * fast else np.ones(1)

@@ -9,7 +9,7 @@ from scipy import ndimage
 import svsure_lib as sv
 from benchmarks import series as benchmark
 from benchmarks import series_cases as cases
-from benchmarks.noisy import complex_white, mse, white
+from benchmarks.noisy import BRAIN, complex_white, mse, white
 from benchmarks.series_maps import t2_map
 from benchmarks.series_peers import dipy_mppca
 from svsure_lib.pipelines import series as pipeline
@@ -104,6 +104,31 @@ def test_a_volume_with_more_noise_gets_its_own_sigma():
     result = sv.denoise_series(CROP + sigma * white(CROP.shape))
     np.testing.assert_allclose(np.median(result.noise.sigma / sigma, axis=(1, 2)), 1, atol=0.08)
     assert mse(result.image[3], CROP[3]) < 0.02 * 400**2
+
+
+def frames_of_unequal_duration(rng):
+    """Count rates as in dynamic PET, whose early frames are short."""
+    seconds = np.repeat([1, 3, 10, 30], 4)[:, None, None]
+    rates = (BRAIN / 20 + 1) * (1 - np.exp(-np.arange(1, 17) / 4))[:, None, None]
+    pair = np.array([rng.poisson(rates * seconds) / seconds, rates])
+    return ndimage.gaussian_filter(pair, rng.uniform(0.6, 1), axes=(2, 3))
+
+
+def decaying_counts(rng):
+    """Counts that are mostly zero in the later images, as in lifetime imaging."""
+    decay = np.exp(-np.arange(16) / rng.uniform(3, 5))[:, None, None]
+    photons = (BRAIN / 200 + 0.1) * decay
+    return rng.poisson(photons), photons
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("family", [frames_of_unequal_duration, decaying_counts])
+def test_each_image_gets_its_own_variance(family, seed):
+    noisy, truth = family(np.random.default_rng(seed))
+    result = sv.denoise_series(noisy)
+    found, true = (np.mean(each**2, axis=(1, 2)) for each in (result.noise.sigma, noisy - truth))
+    assert found == pytest.approx(true, rel=0.3)
+    assert np.mean((result.image - truth) ** 2) < 0.3 * true.mean()
 
 
 def test_noise_that_frames_share_is_seen():
