@@ -106,11 +106,6 @@ def photon_noise(seen: np.ndarray, fitted: Noise) -> Noise | None:
         if smooth < curve:
             return None
     if abs(fall) < FLAT or abs(next_fall) < LEVELLING * fall:
-        uncertainty = max(uncertainty, UNCERTAINTY)
-        return Noise(
-            sigma,
-            plane.stacked(correlation[0]),
-            uncertainty,
-            law=Gaussian() if is_inverted else law,
-        )
+        named = Gaussian() if is_inverted else law
+        return Noise(sigma, plane.stacked(correlation[0]), max(uncertainty, UNCERTAINTY), law=named)
     return Noise.unmeasured(SAFE * sigma) if STEEP < fall < STEEPEST and plane.is_white else None
