@@ -61,9 +61,13 @@ class PatchFit:
 
     @cached_property
     def local(self) -> np.ndarray:
-        """The model's variance × the typical misfit nearby, which a smooth map leaves out."""
-        logs = self.patches.nearby(np.log(self.misfit), 1, self.patches.guess_width)
-        return self.variance * np.exp(logs)
+        """The model's variance × the typical misfit nearby, which a smooth map leaves out.
+
+        In the largest patches anatomy can pass for a peak of σ, so the map is smoothed with it.
+        """
+        scale = self.at_patches(self.map.scale) ** (self.patches.size > 2 * SIDE)
+        logs = self.patches.nearby(np.log(self.misfit * scale), 1, self.patches.guess_width)
+        return self.variance / scale * np.exp(logs)
 
     @property
     def is_measured(self) -> bool:
