@@ -29,12 +29,11 @@ PERIODIC = 0.3  # of the noise's variance. With more in narrow peaks, they disto
 LEVEL = 1.5  # the rise of the floor up to which it is white noise, under a pattern or spots
 SLOPING = 2.0  # the same under a texture, whose spectrum falls too quickly to add much to it
 RAISED = 3  # standard errors of the fit, from which a floor above it is no chance
-STEEP = 3.2  # the rise from which the image was filtered, so that its floor is below its noise
 # The skewness of the median patch. A filter takes most of it out of any noise; and only sparse
 # counts, whose floor is flat, are more skewed than an exponential distribution.
 SKEWED, EXPONENTIAL = 0.4, 2.0
 WIDESPREAD = 0.4  # of the patches' variance. With less, the skewness may be that of edges.
-STATIONARY = 0.36  # the spread of the log of the patches' variances. Sampling alone gives 0.3.
+EVEN_TEXTURE = 12  # the spread of the patches' log variances × their side ÷ the part extrapolated
 EVEN = 1.15  # times σ: the RMS of the finest detail, up to which it holds no edges
 FEWEST_PIXELS = 500  # with fewer, an anatomy often passes for white noise by chance
 QUIETEST = 0.125  # the quantile of a doubtful σ that lies in the air, even around a large subject
@@ -44,6 +43,7 @@ REFUTED = 0.55  # the σ that small filters allow ÷ the model's, below which th
 # test for it. Its fit counts up to an uncertainty that depends on the number of slices.
 SMALL_SLICE, SLICES, SURE_IF_SMALL = 2100, (1, 8), (0.25, 0.5)
 RANGE, SUBJECT = (0.02, 0.95), 0.25  # it starts this far from the first quantile to the second
+QUIETER = 0.1  # by this in its mean log, the background lowers the finest detail. A texture's not.
 OUTLINE_WIDTH, BACKGROUND_WIDTH = 2, 4  # pixels: of the averages that find it, and the σ around it
 
 
@@ -60,13 +60,16 @@ def _is_texture(fit: PatchFit, variance: float, floor: Floor) -> bool:
     return bool(rise < NO_FLOOR and height * fit.explained > 2 * np.log(rise))
 
 
-def _may_be_fractal(fit: PatchFit, floor: Floor) -> bool:
-    """Whether no patch holds an edge, and the spectrum slopes gently without ever levelling off.
+def _is_even_texture(fit: PatchFit, floor: Floor) -> bool:
+    """Whether the noise was inferred beneath a texture that fills every patch, and has no floor.
 
-    The finest detail of such a texture is distributed just as noise is, so it bounds nothing.
+    The finest detail of such a texture is distributed just as noise is. The more of the noise was
+    extrapolated, the more the patches must differ, so that some of them can be free of texture.
+    Chance alone gives them a spread that falls as 1 ÷ their side.
     """
-    is_gentle = FLAT + fit.sampling_error < floor.rise < STEEP and not fit.spectrum.has_plateau
-    return bool(is_gentle and np.log(fit.misfit).std() < STATIONARY)
+    spread = np.log(fit.at_patches(fit.cells.pixel_variance)).std() * fit.patches.size
+    is_even = spread < EVEN_TEXTURE * fit.spectrum.extrapolated
+    return is_even and floor.rise > FLAT + fit.sampling_error
 
 
 def _is_small(live: np.ndarray) -> bool:
@@ -114,7 +117,6 @@ def _of_pixels(
     seen = np.where(live, stack.real, np.nan)
     level = local_mean(stack.real, live, IN_PLANE)
     noise = fit.noise(level)
-    quiet = np.quantile(noise.sigma[live], QUIET)
     floor = Floor.of(stack.real, live)
 
     # A periodic pattern, dense points or an even texture is in every patch. The floor then tells
@@ -137,12 +139,10 @@ def _of_pixels(
     # With no floor to turn to, a fit that may hold anatomy gives only a level that is safe.
     if _is_small(live) and noise.uncertainty > np.interp(len(stack), SLICES, SURE_IF_SMALL):
         return _without_patches(seen)
-    if not is_residual and _may_be_fractal(fit, floor):
-        return Noise.unmeasured(bounds.NEGLIGIBLE * quiet * live)
-    if is_texture:
-        return _safe(seen, min(floor.variance**0.5, quiet))
+    if is_texture or (not is_residual and _is_even_texture(fit, floor)):
+        return Noise.unmeasured(bounds.NEGLIGIBLE * floor.variance**0.5 * live)
     if not fit.is_measured:
-        return _safe(seen, quiet * fit.spectrum.noise_fraction**0.5)
+        return _safe(seen, np.quantile(noise.sigma[live], QUIET) * fit.spectrum.noise_fraction**0.5)
     return _tested(seen, noise)
 
 
@@ -158,10 +158,12 @@ def _of_subject(
     level = local_mean(stack.real, live, OUTLINE_WIDTH * IN_PLANE)
     dark, bright = np.quantile(level[live], RANGE)
     subject = live & (level > dark + SUBJECT * (bright - dark))
-    inner = subject.sum() >= SMALL_SLICE and _of_pixels(stack, subject, magnitude, is_residual)
+    logs = np.log(np.abs(stack - local_mean(stack, live, IN_PLANE)) + 1e-15)
+    if subject.sum() < SMALL_SLICE or logs[subject].mean() - logs[live].mean() < QUIETER:
+        return None
+    inner = _of_pixels(stack, subject, magnitude, is_residual)
     if not inner or inner.uncertainty > SURE_ENOUGH:
         return None
-    logs = np.log(np.abs(stack - local_mean(stack, live, IN_PLANE)) + 1e-15)
     around = local_mean(logs - logs[subject].mean(), live & ~subject, BACKGROUND_WIDTH * IN_PLANE)
     outer = np.median(inner.sigma[subject]) * np.exp(np.minimum(around, 0))
     whole = replace(inner, sigma=np.where(subject, inner.sigma, outer))

@@ -17,7 +17,6 @@ from .bounds import FEWEST_VALUES, narrowest_scale
 from .correlation import Correlation
 from .laws import Gaussian, Photon
 from .model import Noise
-from .residual_fit import OUTLIER
 from .selection import fit_power
 from .stacks import IN_PLANE
 
@@ -25,7 +24,7 @@ BINS, FEWEST_BINS = 8, 6  # of brightness. Fewer points would lie near a line by
 FEWEST_PIXELS = 1000  # with fewer, the spectrum of a tissue often looks flat by chance
 ENOUGH_VALUES = 200  # in a bin, beyond which its sampling error is no longer the main one
 FOOTPRINT = 0.72  # pixels: the width over which a fourth difference averages the variance
-LEAST_GROWTH = 2.0  # of the variance along the curve. With less, the patches are more precise.
+LEAST_GAIN = 0.005  # nats a pixel, as from a variance that doubles evenly. A texture gives less.
 MISFIT = 0.35  # the most by which the logs of the bins' variances scatter about the line
 GAUSSIAN = 0.85  # the σ that the smallest differences give ÷ that of all. Edges give less.
 # Of the fall in log energy from order 2 to 4: the most that sampling error gives the noise, and
@@ -49,9 +48,9 @@ def _differences(seen: np.ndarray, correlation: Correlation) -> Iterator[np.ndar
         yield seen / np.sqrt(np.mean(power * response**order))
 
 
-def _deviance(values: np.ndarray, sigma: np.ndarray) -> float:
-    """−2 × the mean Gaussian log-likelihood, less a constant, with outliers clipped."""
-    return np.mean(2 * np.log(sigma) + np.minimum(np.abs(values / sigma), OUTLIER) ** 2)
+def _misfit(values: np.ndarray, sigma: np.ndarray | float) -> float:
+    """The mean negative log-likelihood of the best multiple of σ. Laplace's resists outliers."""
+    return np.mean(np.log(sigma)) + np.log(np.mean(np.abs(values / sigma)))
 
 
 def photon_noise(seen: np.ndarray, fitted: Noise) -> Noise | None:
@@ -90,7 +89,7 @@ def photon_noise(seen: np.ndarray, fitted: Noise) -> Noise | None:
     totals = np.array([np.histogram(roots, BINS, weights=each)[0] for each in summed])
     counts, sums, energies = totals[:, totals[0] >= FEWEST_VALUES]
     variances = energies / counts
-    if len(counts) < FEWEST_BINS or variances[-1] <= LEAST_GROWTH * variances[0]:
+    if len(counts) < FEWEST_BINS:
         return None
     law, misfit = fit_power(Photon, sums / counts, variances, counts / (counts + ENOUGH_VALUES))
     # The line holds up to the brightest pixels, and the darkest lie well below their bin's mean.
@@ -101,10 +100,10 @@ def photon_noise(seen: np.ndarray, fitted: Noise) -> Noise | None:
     strong = valid & (sigma**2 > np.average(variances, weights=counts))
     if misfit > MISFIT**2 or narrowest_scale(fourth[strong] / sigma[strong]) < GAUSSIAN:
         return None
-    if fitted.is_measured and fitted.law == Gaussian():  # a map may follow the image by chance
-        curve, smooth = (_deviance(fourth[valid], each[valid]) for each in (sigma, fitted.sigma))
-        if smooth < curve:
-            return None
+    is_rival = fitted.is_measured and fitted.law == Gaussian()  # a map may follow the image too
+    rival = fitted.sigma[valid] if is_rival else 1
+    if _misfit(fourth[valid], rival) - _misfit(fourth[valid], sigma[valid]) < LEAST_GAIN:
+        return None
     if abs(fall) < FLAT or abs(next_fall) < LEVELLING * fall:
         named = Gaussian() if is_inverted else law
         return Noise(sigma, plane.stacked(correlation[0]), max(uncertainty, UNCERTAINTY), law=named)
