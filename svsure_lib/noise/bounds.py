@@ -32,7 +32,6 @@ CLIPPED_RMS = 0.88  # of a unit Gaussian that is clipped there
 FAINTEST_GAIN = 0.1  # of a filter for the model's noise, below which the model is not precise
 FEW_STEPS = 1.5  # of rounding. A smaller σ is that of a count or two, which is far from Gaussian.
 AGREEMENT = 1.25  # between the σ of two filters, for the noise to count as white
-NEGLIGIBLE = 0.01  # of a bound that may be all anatomy: next to nothing is then removed
 
 
 def narrowest_scale(values: np.ndarray) -> float:
@@ -116,7 +115,7 @@ def white_noise(stack: np.ndarray) -> Noise:
     error = 2 / np.sqrt(live.sum())
     is_rounding = lowest <= np.median(_steps(stack)[live])  # which shows nothing of the noise
     if is_rounding or pairs.max(axis=1).min() > (AGREEMENT + error) * lowest:
-        return Noise.unmeasured(NEGLIGIBLE * lowest * live)
+        return Noise.unmeasured(0.0 * live)
     return Noise(
         lowest * live,
         Correlation.white(3),

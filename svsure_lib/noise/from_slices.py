@@ -18,7 +18,7 @@ from .covariance import Covariance
 from .floor import FLAT, NO_FLOOR, Floor
 from .from_patches import fit_patches
 from .model import SURE_ENOUGH, Noise
-from .patch_fit import PatchFit
+from .patch_fit import MOST_UNEXPLAINED, PatchFit
 from .patches import SIDE
 from .periodogram import in_peaks
 from .stacks import IN_PLANE
@@ -43,7 +43,6 @@ REFUTED = 0.55  # the σ that small filters allow ÷ the model's, below which th
 # test for it. Its fit counts up to an uncertainty that depends on the number of slices.
 SMALL_SLICE, SLICES, SURE_IF_SMALL = 2100, (1, 8), (0.25, 0.5)
 RANGE, SUBJECT = (0.02, 0.95), 0.25  # it starts this far from the first quantile to the second
-QUIETER = 0.1  # by this in its mean log, the background lowers the finest detail. A texture's not.
 OUTLINE_WIDTH, BACKGROUND_WIDTH = 2, 4  # pixels: of the averages that find it, and the σ around it
 
 
@@ -68,7 +67,7 @@ def _is_even_texture(fit: PatchFit, floor: Floor) -> bool:
     Chance alone gives them a spread that falls as 1 ÷ their side.
     """
     spread = np.log(fit.at_patches(fit.cells.pixel_variance)).std() * fit.patches.size
-    is_even = spread < EVEN_TEXTURE * fit.spectrum.extrapolated
+    is_even = spread < EVEN_TEXTURE * min(fit.spectrum.extrapolated, MOST_UNEXPLAINED)
     return is_even and floor.rise > FLAT + fit.sampling_error
 
 
@@ -105,7 +104,7 @@ def _without_patches(seen: np.ndarray) -> Noise:
     is_white = excess < bounds.AGREEMENT and (is_even or not _is_small(live))
     if is_white and live.sum() >= FEWEST_PIXELS:
         return white
-    return Noise.unmeasured(bounds.NEGLIGIBLE * white.sigma)
+    return Noise.unmeasured(0.0 * live)
 
 
 def _of_pixels(
@@ -140,7 +139,7 @@ def _of_pixels(
     if _is_small(live) and noise.uncertainty > np.interp(len(stack), SLICES, SURE_IF_SMALL):
         return _without_patches(seen)
     if is_texture or (not is_residual and _is_even_texture(fit, floor)):
-        return Noise.unmeasured(bounds.NEGLIGIBLE * floor.variance**0.5 * live)
+        return Noise.unmeasured(0.0 * live)
     if not fit.is_measured:
         return _safe(seen, np.quantile(noise.sigma[live], QUIET) * fit.spectrum.noise_fraction**0.5)
     return _tested(seen, noise)
@@ -158,12 +157,10 @@ def _of_subject(
     level = local_mean(stack.real, live, OUTLINE_WIDTH * IN_PLANE)
     dark, bright = np.quantile(level[live], RANGE)
     subject = live & (level > dark + SUBJECT * (bright - dark))
-    logs = np.log(np.abs(stack - local_mean(stack, live, IN_PLANE)) + 1e-15)
-    if subject.sum() < SMALL_SLICE or logs[subject].mean() - logs[live].mean() < QUIETER:
-        return None
-    inner = _of_pixels(stack, subject, magnitude, is_residual)
+    inner = subject.sum() >= SMALL_SLICE and _of_pixels(stack, subject, magnitude, is_residual)
     if not inner or inner.uncertainty > SURE_ENOUGH:
         return None
+    logs = np.log(np.abs(stack - local_mean(stack, live, IN_PLANE)) + 1e-15)
     around = local_mean(logs - logs[subject].mean(), live & ~subject, BACKGROUND_WIDTH * IN_PLANE)
     outer = np.median(inner.sigma[subject]) * np.exp(np.minimum(around, 0))
     whole = replace(inner, sigma=np.where(subject, inner.sigma, outer))
@@ -194,6 +191,8 @@ def noise_of_slices(
     is_mri = magnitude or noise.rician or np.iscomplexobj(stack)
     if (photons := not is_mri and photon_noise(seen, noise)) and photons.is_measured:
         return photons
+    if not noise.sigma.any():  # a texture, which any further attempt might take for noise
+        return noise
     if may_be_tissue(noise, stack, live):
         noise = _safe(seen, np.quantile(noise.sigma[live], QUIETEST))
     if noise.is_measured:
