@@ -368,8 +368,57 @@ def mammogram(rng: np.random.Generator) -> Pair:
     return noisy, truth
 
 
+def _with_faint_noise(truth: np.ndarray, rng: np.random.Generator) -> Pair:
+    """White or zero-filled noise, from a twentieth of the image's own spread to all of it."""
+    between, one_of = draws(rng)
+    sigma = between(0.05, 1) * truth.std()
+    white = cases.gaussian(sigma)
+    return one_of(white, white, cases.filtered(sigma, "zero-filled"))(truth, rng)
+
+
+def sharp_texture(rng: np.random.Generator) -> Pair:
+    """A photograph of grass or gravel, whose detail reaches the highest frequency."""
+    one_of = draws(rng)[1]
+    picture = transform.downscale_local_mean(one_of(data.grass, data.gravel)(), one_of(1, 2, 3))
+    return _with_faint_noise(crop(picture[:-1, :-1], one_of(96, 128, 160), rng), rng)
+
+
+def _unit_field(width: float, rng: np.random.Generator) -> np.ndarray:
+    """A smooth random field, on a grid twice as fine as an image's."""
+    field = ndimage.gaussian_filter(rng.standard_normal((2 * SIDE,) * 2), width, mode="wrap")
+    return field / field.std()
+
+
+def membranes(rng: np.random.Generator) -> Pair:
+    """Thin dark lines over a grainy cytoplasm, as in an electron micrograph."""
+    between = draws(rng)[0]
+    lines = np.exp(-((_unit_field(between(6, 18), rng) / 0.15) ** 2))
+    fine = 160 + 12 * _unit_field(between(1, 3), rng) - 90 * lines
+    blurred = ndimage.gaussian_filter(fine, between(0.7, 2))
+    return _with_faint_noise(transform.downscale_local_mean(blurred, 2), rng)
+
+
+def striations(rng: np.random.Generator) -> Pair:
+    """Stripes whose phase wanders, as in muscle, so that they make no narrow spectral peak."""
+    between = draws(rng)[0]
+    phase = between(0.6, 2) * _turned(rng, 2)[0] + between(0.5, 4) * _unit_field(
+        between(5, 20), rng
+    )
+    return _with_faint_noise(transform.downscale_local_mean(120 + 50 * np.sin(phase), 2), rng)
+
+
 # One image cannot always tell these from noise, so they show the harm that remains.
-LOOK_ALIKES = [filtered_texture, sharp_spots, fractal, mammogram, coarse_slice, fine_grain]
+LOOK_ALIKES = [
+    filtered_texture,
+    sharp_spots,
+    fractal,
+    mammogram,
+    coarse_slice,
+    fine_grain,
+    sharp_texture,
+    membranes,
+    striations,
+]
 FAMILIES: list[Callable[[np.random.Generator], Pair]] = [
     chessboard,
     grating,

@@ -11,6 +11,7 @@ from functools import reduce
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
 
 from svsure_lib._base.threads import in_order
 from svsure_lib._base.tiles import Box, counts_for
@@ -105,7 +106,7 @@ def krige_groups(
     window = reduce(np.multiply.outer, tapers).ravel()
     lengths = np.minimum(spacing, LONGEST_VOXEL).reshape(-1, 1)
 
-    def krige_tile(starts: tuple[np.ndarray, ...]) -> tuple[Box, np.ndarray, np.ndarray]:
+    def krige_tile(starts: tuple[np.ndarray, ...]) -> tuple[Box, np.ndarray]:
         low = np.maximum([line[0] - grouping.reach for line in starts], 0)
         shape = np.minimum([line[-1] + grouping.reach + 1 for line in starts], corners) - low
         box = tuple(map(slice, low, low + shape + size - 1))
@@ -117,34 +118,30 @@ def krige_groups(
         offsets = strides @ within
         first = np.ravel_multi_index(np.ix_(*map(np.subtract, starts, low)), shape).ravel()
 
-        centres = sigma[box].take(corner + offsets[len(offsets) // 2])
-        features = _features(guide, size, places * lengths, centres)
+        centres = corner + strides @ (size // 2)
+        features = _features(guide, size, places * lengths, sigma[box].take(centres))
         members, weights = _nearest(features, first, grouping.members)
 
         pixels = corner[members][..., None] + offsets  # (group, member, pixel)
         fractions = (weights / weights.sum(axis=1, keepdims=True))[:, None]
         deviations = guide.take(pixels)
-        patches = noisy.take(pixels)
         mean = fractions @ deviations
         deviations -= mean
         prior = (deviations * (LOST_DETAIL * fractions.mT)).mT @ deviations
         prior += identity * (1e-12 + ROUNDING * np.trace(prior, axis1=1, axis2=2))[:, None, None]
         roots = ((root[box].take(corner[first, None, None] + offsets), c) for root, c in terms)
         of_noise = sum(root.mT * root * correlation for root, correlation in roots)
-        removed = np.linalg.inv(prior + of_noise) @ of_noise
-        patches -= (patches - mean) @ removed
+        gain = np.linalg.solve(prior + of_noise, of_noise)
+        weights /= 1 + np.square(identity - gain).sum(axis=(1, 2))[:, None]
+        removed = (noisy.take(pixels) - mean) @ (gain * window) * weights[..., None]
+        sums = np.zeros((2, *guide.shape), "f4")
+        np.add.at(sums[0].ravel(), pixels.ravel(), removed.ravel())
+        np.add.at(sums[1].ravel(), centres[members].ravel(), weights.ravel())
+        return box, sums
 
-        weights /= 1 + np.square(identity - removed).sum(axis=(1, 2))[:, None]
-        tapered = weights[..., None] * window
-        patches *= tapered
-        total, weight = sums = np.zeros((2, *guide.shape), "f4")
-        for into, each in zip(sums, (patches, tapered), strict=True):
-            np.add.at(into.ravel(), pixels.ravel(), each.ravel())
-        return box, total + level * weight, weight
-
-    total = PILOT_WEIGHT * pilot.astype(float)
-    weight = np.full(image.shape, PILOT_WEIGHT)
-    for box, more, its_weight in in_order(krige_tile, _tiles(corners, grouping.stride)):
-        total[box] += more
-        weight[box] += its_weight
-    return (total / weight).astype("f4")
+    # What the patches lost, and the weights of those that are centred on each pixel.
+    totals = np.zeros((2, *image.shape))
+    for box, sums in in_order(krige_tile, _tiles(corners, grouping.stride)):
+        totals[:, *box] += sums
+    weight = ndimage.convolve(totals[1], window.reshape(size), mode="constant") + PILOT_WEIGHT
+    return (image - (totals[0] + PILOT_WEIGHT * (image - pilot)) / weight).astype("f4")

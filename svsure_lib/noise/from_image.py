@@ -30,7 +30,7 @@ def estimate_noise(
     The estimate comes from the quietest DCT coefficients of small patches, and tests itself.
     Under a texture that fills the image, it comes from the flat floor of the spectrum instead.
     Where anatomy hides the noise, ``uncertainty`` is infinite and σ is only a level that is safe
-    to remove. :func:`measure_noise` then does better, from repeats.
+    to remove, which may be 0. :func:`measure_noise` then does better, from repeats.
 
     Parameters
     ----------

@@ -202,7 +202,7 @@ def _of_sequence(
     """
     live = np.all(alive, axis=0)
     known = np.isrealobj(images) and magnitude
-    found, real = [], images.real
+    found, real, most = [], images.real, np.inf
     if live.sum() <= (anywhere := np.any(alive, axis=0)).sum() / 2:  # the masks differ
         real = background.bridge(real, ~alive & anywhere)
         live = anywhere
@@ -212,10 +212,13 @@ def _of_sequence(
             found.append(together)
         elif not _is_refuted(real, alive, together):
             return together
+        else:  # movement raised it in places, so it still bounds the noise
+            most = together.sigma
     shape = -1, *live.shape[1:]
     singly = noise_of_slices(images.reshape(shape), alive.reshape(shape), magnitude)
     in_plane = singly.correlation_or_white.of_axes([1, 2]).stacked().stacked()
-    found.append(replace(singly, sigma=singly.sigma.reshape(alive.shape), correlation=in_plane))
+    sigma = np.minimum(singly.sigma.reshape(alive.shape), most)
+    found.append(replace(singly, sigma=sigma, correlation=in_plane))
     levels = [rms(n.sigma * alive) / (TOLERANCES[1] if n.is_measured else 1) for n in found]
     return found[np.argmin(levels)]
 

@@ -1,7 +1,8 @@
 """The noise of a stack of slices: the fit to its patches, and the tests that this must pass.
 
 The fit is tested against the floor of the whole spectrum, and against small filters. Where either
-refutes it, white noise takes its place; or, if that cannot be measured, a level that is safe.
+refutes it, white noise takes its place; or, if that cannot be measured, a level that is safe,
+which is 0 if all that was found may be anatomy.
 Photon noise is taken from its transfer curve instead, wherever that passes tests of its own.
 
 Stacks are (slice, row, column). ``seen`` is a stack with NaN at the pixels that are not ``live``.
@@ -15,27 +16,21 @@ from svsure_lib._base.background import local_mean
 
 from . import bounds
 from .covariance import Covariance
-from .floor import FLAT, NO_FLOOR, Floor
+from .floor import FLAT, Floor
 from .from_patches import fit_patches
 from .model import SURE_ENOUGH, Noise
-from .patch_fit import MOST_UNEXPLAINED, PatchFit
 from .patches import SIDE
 from .periodogram import in_peaks
 from .stacks import IN_PLANE
+from .texture import LEVEL, SLOPING, fills_every_patch, stands_above_floor
 from .tissue import QUIET, may_be_tissue
 from .transfer import photon_noise
 
 PERIODIC = 0.3  # of the noise's variance. With more in narrow peaks, they distort its spectrum.
-LEVEL = 1.5  # the rise of the floor up to which it is white noise, under a pattern or spots
-SLOPING = 2.0  # the same under a texture, whose spectrum falls too quickly to add much to it
 RAISED = 3  # standard errors of the fit, from which a floor above it is no chance
-# The skewness of the median patch. A filter takes most of it out of any noise; and only sparse
-# counts, whose floor is flat, are more skewed than an exponential distribution.
-SKEWED, EXPONENTIAL = 0.4, 2.0
-WIDESPREAD = 0.4  # of the patches' variance. With less, the skewness may be that of edges.
-EVEN_TEXTURE = 12  # the spread of the patches' log variances × their side ÷ the part extrapolated
+EXPONENTIAL = 2.0  # the skewness of that distribution. Only points or sparse counts exceed it.
 EVEN = 1.15  # times σ: the RMS of the finest detail, up to which it holds no edges
-FEWEST_PIXELS = 500  # with fewer, an anatomy often passes for white noise by chance
+FEWEST_IF_WHITE = 500  # with fewer, an anatomy often passes for white noise by chance
 QUIETEST = 0.125  # the quantile of a doubtful σ that lies in the air, even around a large subject
 SAFE = 0.5  # of a σ that failed its test. Harm starts at 1.4 times the true one.
 REFUTED = 0.55  # the σ that small filters allow ÷ the model's, below which the model is wrong
@@ -43,32 +38,8 @@ REFUTED = 0.55  # the σ that small filters allow ÷ the model's, below which th
 # test for it. Its fit counts up to an uncertainty that depends on the number of slices.
 SMALL_SLICE, SLICES, SURE_IF_SMALL = 2100, (1, 8), (0.25, 0.5)
 RANGE, SUBJECT = (0.02, 0.95), 0.25  # it starts this far from the first quantile to the second
+SURE_IF_RETRIED = 0.25  # the uncertainty up to which its fit counts. A second try passes by chance.
 OUTLINE_WIDTH, BACKGROUND_WIDTH = 2, 4  # pixels: of the averages that find it, and the σ around it
-
-
-def _is_texture(fit: PatchFit, variance: float, floor: Floor) -> bool:
-    """Whether a noise of this variance stands higher above the floor than a filter would leave it.
-
-    White noise under a Gaussian filter has a variance of at most about floor × rise². The limit is
-    higher where edges hold most of the patches' variance, since they may have made the floor. Spots
-    are told by their skewness, and the floor beneath them need not be flat.
-    """
-    has_spots = fit.explained > WIDESPREAD and np.median(fit.patches.skewness) > SKEWED
-    rise = min(floor.rise, SLOPING * floor.narrow_rise**2, LEVEL if has_spots else np.inf)
-    height = np.log(variance / (FLAT * floor.variance))
-    return bool(rise < NO_FLOOR and height * fit.explained > 2 * np.log(rise))
-
-
-def _is_even_texture(fit: PatchFit, floor: Floor) -> bool:
-    """Whether the noise was inferred beneath a texture that fills every patch, and has no floor.
-
-    The finest detail of such a texture is distributed just as noise is. The more of the noise was
-    extrapolated, the more the patches must differ, so that some of them can be free of texture.
-    Chance alone gives them a spread that falls as 1 ÷ their side.
-    """
-    spread = np.log(fit.at_patches(fit.cells.pixel_variance)).std() * fit.patches.size
-    is_even = spread < EVEN_TEXTURE * min(fit.spectrum.extrapolated, MOST_UNEXPLAINED)
-    return is_even and floor.rise > FLAT + fit.sampling_error
 
 
 def _is_small(live: np.ndarray) -> bool:
@@ -99,10 +70,10 @@ def _without_patches(seen: np.ndarray) -> Noise:
         return white
     (excess,) = bounds.filter_bounds(seen, Covariance.of(white.sigma), bounds.TWO_APART)
     finest = np.diff(np.diff(seen, axis=1), axis=2) / 2
-    is_even = np.nanmean(finest**2) < (EVEN * white.sigma.max()) ** 2
+    is_even = np.nansum(finest**2) < np.isfinite(finest).sum() * (EVEN * white.sigma.max()) ** 2
     live = np.isfinite(seen)
     is_white = excess < bounds.AGREEMENT and (is_even or not _is_small(live))
-    if is_white and live.sum() >= FEWEST_PIXELS:
+    if is_white and live.sum() >= FEWEST_IF_WHITE:
         return white
     return Noise.unmeasured(0.0 * live)
 
@@ -127,7 +98,7 @@ def _of_pixels(
     has_points = floor.rise < np.inf and np.median(fit.patches.skewness) > EXPONENTIAL
     if floor.rise > LEVEL and (is_periodic or has_points):
         return bounds.white_noise(seen)
-    is_texture = is_periodic or _is_texture(fit, variance, floor)
+    is_texture = is_periodic or stands_above_floor(fit, floor, variance)
     # Sharp highlights make a flat floor too, well above what the patches show. So does a narrow
     # peak of σ, but only above large patches, which flatten it.
     most = variance * (1 + RAISED * noise.uncertainty)
@@ -138,7 +109,7 @@ def _of_pixels(
     # With no floor to turn to, a fit that may hold anatomy gives only a level that is safe.
     if _is_small(live) and noise.uncertainty > np.interp(len(stack), SLICES, SURE_IF_SMALL):
         return _without_patches(seen)
-    if is_texture or (not is_residual and _is_even_texture(fit, floor)):
+    if is_texture or (not is_residual and fills_every_patch(fit, floor)):
         return Noise.unmeasured(0.0 * live)
     if not fit.is_measured:
         return _safe(seen, np.quantile(noise.sigma[live], QUIET) * fit.spectrum.noise_fraction**0.5)
@@ -158,7 +129,7 @@ def _of_subject(
     dark, bright = np.quantile(level[live], RANGE)
     subject = live & (level > dark + SUBJECT * (bright - dark))
     inner = subject.sum() >= SMALL_SLICE and _of_pixels(stack, subject, magnitude, is_residual)
-    if not inner or inner.uncertainty > SURE_ENOUGH:
+    if not inner or inner.uncertainty > SURE_IF_RETRIED:
         return None
     logs = np.log(np.abs(stack - local_mean(stack, live, IN_PLANE)) + 1e-15)
     around = local_mean(logs - logs[subject].mean(), live & ~subject, BACKGROUND_WIDTH * IN_PLANE)
@@ -191,8 +162,6 @@ def noise_of_slices(
     is_mri = magnitude or noise.rician or np.iscomplexobj(stack)
     if (photons := not is_mri and photon_noise(seen, noise)) and photons.is_measured:
         return photons
-    if not noise.sigma.any():  # a texture, which any further attempt might take for noise
-        return noise
     if may_be_tissue(noise, stack, live):
         noise = _safe(seen, np.quantile(noise.sigma[live], QUIETEST))
     if noise.is_measured:

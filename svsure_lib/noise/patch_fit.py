@@ -65,7 +65,7 @@ class PatchFit:
 
         In the largest patches anatomy can pass for a peak of σ, so the map is smoothed with it.
         """
-        scale = self.at_patches(self.map.scale) ** (self.patches.size > 2 * SIDE)
+        scale = self.at_patches(self.map.scale) if self.patches.size > 2 * SIDE else 1
         logs = self.patches.nearby(np.log(self.misfit * scale), 1, self.patches.guess_width)
         return self.variance / scale * np.exp(logs)
 

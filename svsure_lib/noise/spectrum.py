@@ -168,7 +168,6 @@ def correlation_of(variances: np.ndarray) -> Correlation:
     power = np.ones((count, count))
     for _ in range(RICHARDSON_LUCY_STEPS):
         power *= leak.T @ (variances / (leak @ power @ leak.T)) @ leak
-        power /= np.outer(*[leak.sum(axis=0)] * 2)
     table = waves @ power @ waves.T / power.mean()
     for axis in (0, 1):
         if abs(Correlation(table)[axis][1:3]).max() < FAINTEST_CORRELATION:

@@ -58,8 +58,8 @@ def photon_noise(seen: np.ndarray, fitted: Noise) -> Noise | None:
 
     They must lie on a line, be Gaussian, and come from a part of the spectrum that has the noise's
     own shape. If it falls more steeply than tissue's does, the noise was filtered more than was
-    known, and the line is only a safe level. In an inverted image the line falls; the noise is then
-    called Gaussian, with that σ map.
+    known, and the line is only a safe level, unless the patches found none to be safe. In an
+    inverted image the line falls; the noise is then called Gaussian, with that σ map.
 
     Parameters
     ----------
@@ -107,4 +107,5 @@ def photon_noise(seen: np.ndarray, fitted: Noise) -> Noise | None:
     if abs(fall) < FLAT or abs(next_fall) < LEVELLING * fall:
         named = Gaussian() if is_inverted else law
         return Noise(sigma, plane.stacked(correlation[0]), max(uncertainty, UNCERTAINTY), law=named)
-    return Noise.unmeasured(SAFE * sigma) if STEEP < fall < STEEPEST and plane.is_white else None
+    is_filtered = STEEP < fall < STEEPEST and plane.is_white and np.any(fitted.sigma)
+    return Noise.unmeasured(SAFE * sigma) if is_filtered else None

@@ -1,5 +1,6 @@
 """With nothing set, on seeded families of input: never worse, and a stated error that holds."""
 
+import itertools
 from functools import cache
 
 import numpy as np
@@ -145,6 +146,25 @@ def clean_crowded_spots(rng):
 def test_crowded_spots_under_faint_noise_are_not_taken_for_smooth_noise():
     for case in families.members(clean_crowded_spots, range(12)):
         assert rms(sv.estimate_noise(case.noisy).sigma) < 0.1 * case.reference.std()
+        assert case.error(sv.denoise(case.noisy).image) < NO_HARM * case.error(case.noisy)
+
+
+def test_a_sharp_texture_under_white_noise_is_seldom_harmed_and_never_much():
+    left = []
+    for picture, shrink in itertools.product([data.grass, data.gravel], [1, 2, 3]):
+        whole = transform.downscale_local_mean(picture(), shrink)[:-1, :-1]
+        for seed, snr in enumerate([1, 2, 3, 5, 8, 14]):
+            truth = families.crop(whole, 128, np.random.default_rng(seed))
+            noisy = truth + truth.std() / snr * white(truth.shape, seed)
+            left.append(mse(sv.denoise(noisy).image, truth) / mse(noisy, truth))
+    assert np.mean(np.array(left) > NO_HARM) < 0.05 and max(left) < 1.5
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_mask_that_holds_no_square_of_pixels_gives_no_warning(seed):
+    mask = np.indices(B.shape)[0] % 2 == 0
+    noisy = B + 300 * white(B.shape, seed)
+    assert mse(sv.denoise(noisy, mask=mask).image, B) < NO_HARM * mse(noisy, B)
 
 
 def test_small_bright_structures_are_denoised_and_their_error_is_stated():

@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage, stats
 
 import svsure_lib as sv
-from benchmarks import measurements
+from benchmarks import measurements, scans
 from benchmarks.noisy import BRAIN, complex_white, mse, white
 from benchmarks.studies import Activation, Calcium, complex_diffusion
 
@@ -78,6 +78,20 @@ def test_a_complex_cine_keeps_its_flow():
 @pytest.mark.usefixtures("scans")
 def test_the_real_stroke_volume_is_kept_whole_or_cropped():
     assert np.abs(measurements.stroke_volume()["stroke volume (%)"]["svsure"]).max() < 1
+
+
+@pytest.mark.usefixtures("scans")
+@pytest.mark.parametrize("vessel", list(measurements.AORTAS))
+@pytest.mark.parametrize("reach", [24, 34, 42])
+def test_the_noise_of_a_lung_does_not_spread_into_a_cropped_vessel(vessel, reach):
+    point = np.array(measurements.AORTAS[vessel])
+    view = np.s_[:, *map(slice, point - reach, point + reach)]
+    magnitude, phases = (scans.stored("aorta_flow", key)[view] for key in ("magnitude", "phase"))
+    found = sv.lumen.measure_lumen(magnitude, (reach, reach), spacing=1)
+    lumen, velocity = found.fractions(phases.shape[1:]), phases - 2048
+    for denoise, most in (sv.denoise_cine, 0.01), (sv.denoise_series, 0.03):
+        flow = np.sum(lumen * denoise(velocity).image)
+        assert flow == pytest.approx(np.sum(lumen * velocity), rel=most)
 
 
 @pytest.mark.parametrize("denoise", [sv.denoise_series, sv.denoise_cine])
