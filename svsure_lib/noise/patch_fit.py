@@ -149,8 +149,7 @@ class PatchFit:
             here = values[lag:]
             there = values[:-lag]
             found = 2 * np.sum(both * here * there) / (np.sum(both * (here**2 + there**2)) + 1e-30)
-            stderr = np.sqrt(self.cells.redundancy / (both.sum() + 1e-30))
-            if found < max(FAINTEST_CORRELATION, 3 * stderr):
+            if found < FAINTEST_CORRELATION:
                 break
             lags.append(max(found - 1 + self.spectrum.noise_fraction, 0))  # less anatomy's part
         return lags
