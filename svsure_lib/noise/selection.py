@@ -21,6 +21,7 @@ OFFSETS = np.geomspace(1e-4, 10, 21)
 EXTRAPOLATED = 3  # times the range, up to which the variance goes on growing
 NATS_FOR_A_POWER = 6.0  # for its two parameters
 NATS_FOR_EACH_CELL = 0.04  # anatomy too grows with brightness, however many cells there are
+LEAST_SPECKLE = 0.15  # σ ÷ mean, as of 40 averaged looks. Less is likelier texture or pulsation.
 NEGATIVE = 0.005  # the fraction of a magnitude image that resampling may take below zero
 CONCLUSIVE = 1e9  # nats. A floor is told by its own tests, which the likelihood does not weigh.
 
@@ -65,8 +66,12 @@ def _powers(cells: LocalVariances, pixels: np.ndarray, magnitude: bool | None) -
     weight = cells.evidence[seen]
     price = NATS_FOR_A_POWER + NATS_FOR_EACH_CELL * weight.sum() / weight.max() / cells.redundancy
     if not magnitude and cells.may_follow_brightness:
-        for kind in Photon, Speckle:
-            yield fit_power(kind, level, variance, weight)[0], kind.power * price
+        photon, speckle = (
+            fit_power(kind, level, variance, weight)[0] for kind in (Photon, Speckle)
+        )
+        yield photon, price
+        if np.median(variance / speckle.variance(level, 1.0)) > LEAST_SPECKLE**2:
+            yield speckle, 2 * price
 
 
 def _magnitude(cells: LocalVariances, pixels: np.ndarray, magnitude: bool | None) -> Proposals:
