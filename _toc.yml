@@ -31,6 +31,8 @@ parts:
     chapters:
       - file: book/noise_sources
       - file: book/unknown_noise
+      - file: book/texture
+      - file: book/photon_transfer
       - file: book/groups
       - file: book/own_scan
       - file: book/cine

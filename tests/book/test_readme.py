@@ -38,7 +38,7 @@ def geomean(ratios):
 def the_paper():
     excess = references.load("risk_curves").loss.mean(["q", "snr", "repeat"])
     yield f"leaves {float(excess.sel(estimator='svsure')):.1f}% more error than the best"
-    yield f"stationary SURE leaves {float(excess.sel(estimator='stationary')):.0f}% more"
+    yield f"SURE for a uniform σ leaves {float(excess.sel(estimator='stationary')):.0f}% more"
 
 
 def real_images():
