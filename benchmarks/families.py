@@ -401,9 +401,8 @@ def membranes(rng: np.random.Generator) -> Pair:
 def striations(rng: np.random.Generator) -> Pair:
     """Stripes whose phase wanders, as in muscle, so that they make no narrow spectral peak."""
     between = draws(rng)[0]
-    phase = between(0.6, 2) * _turned(rng, 2)[0] + between(0.5, 4) * _unit_field(
-        between(5, 20), rng
-    )
+    phase = between(0.6, 2) * _turned(rng, 2)[0]
+    phase += between(0.5, 4) * _unit_field(between(5, 20), rng)
     return _with_faint_noise(transform.downscale_local_mean(120 + 50 * np.sin(phase), 2), rng)
 
 

@@ -131,9 +131,9 @@ def krige_groups(
         prior += identity * (1e-12 + ROUNDING * np.trace(prior, axis1=1, axis2=2))[:, None, None]
         roots = ((root[box].take(corner[first, None, None] + offsets), c) for root, c in terms)
         of_noise = sum(root.mT * root * correlation for root, correlation in roots)
-        gain = np.linalg.inv(prior + of_noise) @ of_noise  # faster than solve, at this size
-        weights /= 1 + np.square(identity - gain).sum(axis=(1, 2))[:, None]
-        removed = (noisy.take(pixels) - mean) @ (gain * window) * weights[..., None]
+        removal = np.linalg.inv(prior + of_noise) @ of_noise  # faster than solve, at this size
+        weights /= 1 + np.square(identity - removal).sum(axis=(1, 2))[:, None]
+        removed = (noisy.take(pixels) - mean) @ (removal * window) * weights[..., None]
         sums = np.zeros((2, *guide.shape), "f4")
         np.add.at(sums[0].ravel(), pixels.ravel(), removed.ravel())
         np.add.at(sums[1].ravel(), centres[members].ravel(), weights.ravel())

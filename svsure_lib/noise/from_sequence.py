@@ -198,7 +198,8 @@ def _of_sequence(
 ) -> Noise:
     """The noise of the images together; or failing that of their slices as one stack, if lower.
 
-    If the two nearly agree, one that was measured is preferred.
+    If the two nearly agree, one that was measured is preferred. A joint estimate that the upper
+    bounds refute only caps the other, at each pixel.
     """
     live = np.all(alive, axis=0)
     known = np.isrealobj(images) and magnitude

@@ -24,7 +24,7 @@ BINS, FEWEST_BINS = 8, 6  # of brightness. Fewer points would lie near a line by
 FEWEST_PIXELS = 1000  # with fewer, the spectrum of a tissue often looks flat by chance
 ENOUGH_VALUES = 200  # in a bin, beyond which its sampling error is no longer the main one
 FOOTPRINT = 0.72  # pixels: the width over which a fourth difference averages the variance
-LEAST_GAIN = 0.005  # nats a pixel, as a variance that doubles evenly has over a constant one
+LEAST_NATS = 0.005  # for each pixel, as a variance that doubles evenly has over a constant one
 MISFIT = 0.35  # the most by which the logs of the bins' variances scatter about the line
 GAUSSIAN = 0.85  # the σ that the smallest differences give ÷ that of all. Edges give less.
 # Of the fall in log energy from order 2 to 4: the most that sampling error gives the noise, and
@@ -48,7 +48,7 @@ def _differences(seen: np.ndarray, correlation: Correlation) -> Iterator[np.ndar
         yield seen / np.sqrt(np.mean(power * response**order))
 
 
-def _gain(values: np.ndarray, sigma: np.ndarray, rival: np.ndarray | float) -> float:
+def _advantage(values: np.ndarray, sigma: np.ndarray, rival: np.ndarray | float) -> float:
     """The mean log-likelihood ratio of two σ maps, each at its best multiple.
 
     It is Laplace's likelihood, which resists outliers. Pixels count by their variance, so that an
@@ -109,7 +109,7 @@ def photon_noise(seen: np.ndarray, fitted: Noise) -> Noise | None:
     if misfit > MISFIT**2 or narrowest_scale(fourth[strong] / sigma[strong]) < GAUSSIAN:
         return None
     is_rival = fitted.is_measured and fitted.law == Gaussian()  # a map may follow the image too
-    if _gain(fourth[valid], sigma[valid], fitted.sigma[valid] if is_rival else 1) < LEAST_GAIN:
+    if _advantage(fourth[valid], sigma[valid], fitted.sigma[valid] if is_rival else 1) < LEAST_NATS:
         return None
     if abs(fall) < FLAT or abs(next_fall) < LEVELLING * fall:
         named = Gaussian() if is_inverted else law

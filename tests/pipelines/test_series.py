@@ -10,7 +10,6 @@ import svsure_lib as sv
 from benchmarks import series as benchmark
 from benchmarks import series_cases as cases
 from benchmarks.noisy import BRAIN, complex_white, mse, white
-from benchmarks.series import left_on_repeats, real_repeats
 from benchmarks.series_maps import t2_map
 from benchmarks.series_peers import dipy_mppca
 from svsure_lib.pipelines import series as pipeline
@@ -285,7 +284,7 @@ def test_the_floor_of_a_diffusion_series_is_found(seed):
 
 @pytest.mark.usefixtures("scans")
 def test_the_pulsation_of_a_real_diffusion_series_is_not_taken_for_speckle():
-    series, scored, others = real_repeats()["dwi_repeats"]
+    series, scored, others = benchmark.real_repeats()["dwi_repeats"]
     result = sv.denoise_series(series, unbias=False)
     assert not isinstance(result.noise.law, sv.noise.Speckle)
-    assert left_on_repeats(result.image[scored], series[scored], others) < 0.95
+    assert benchmark.left_on_repeats(result.image[scored], series[scored], others) < 0.95
