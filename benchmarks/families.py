@@ -269,6 +269,31 @@ def tomogram(rng: np.random.Generator) -> Pair:
     return noisy, truth
 
 
+def abdominal_slice(rng: np.random.Generator) -> Pair:
+    """A CT slice in whole Hounsfield units, whose noise is faint beside its bone and its gas."""
+    between, one_of = draws(rng)
+    places = np.tensordot([1, 1j], np.indices((160, 160)) / 80 - 1, 1)
+    body = np.hypot(places.real / rng.uniform(0.55, 0.9), places.imag / rng.uniform(0.6, 0.9)) < 1
+    bone, gas = abs(places - rng.uniform(0.1, 0.4)) < 0.1, abs(places + 0.25j) < 0.2
+    density = body * (1 + between(0.03, 0.2) * cells(rng, 14, 160) + 0.8 * bone - 0.75 * gas)
+    water, angles = between(0.02, 0.045), np.arange(240) * 0.75
+    lines = transform.radon(water * ndimage.gaussian_filter(density, 0.6), angles)
+    photons, window = between(2e4, 2e6), one_of("ramp", "shepp-logan", "cosine", "hamming", "hann")
+    measured = -np.log(rng.poisson(photons * np.exp(-lines)).clip(1) / photons)
+    noisy, truth = (
+        1000 * (transform.iradon(each, angles, filter_name=window) / water - 1)
+        for each in (measured, lines)
+    )
+    return noisy.round(), truth
+
+
+def smeared_lines(rng: np.random.Generator) -> Pair:
+    """Gaussian noise that a slow amplifier smears along the scan line, as in an SEM."""
+    truth, lag = 50 + 60 * cells(rng, 14), rng.uniform(0.4, 0.85)
+    noise = signal.lfilter([1], [1, -lag], draws(rng)[0](2, 15) * rng.standard_normal(truth.shape))
+    return truth + noise, truth
+
+
 def bright_pixels(rng: np.random.Generator) -> Pair:
     """Single pixels that are far brighter than the picture, and are no noise."""
     between = draws(rng)[0]
@@ -398,6 +423,14 @@ def membranes(rng: np.random.Generator) -> Pair:
     return _with_faint_noise(transform.downscale_local_mean(blurred, 2), rng)
 
 
+def capillaries(rng: np.random.Generator) -> Pair:
+    """A dense net of thin bright vessels, as in angiography, whose detail resembles photons."""
+    between = draws(rng)[0]
+    field = ndimage.gaussian_filter(rng.standard_normal((SIDE, SIDE)), between(1.5, 3))
+    vessels = ndimage.gaussian_filter(1.0 * (abs(field) < 0.2 * field.std()), between(0.5, 0.8))
+    return cases.gaussian(between(3, 20))(10 + 100 * vessels, rng)
+
+
 def striations(rng: np.random.Generator) -> Pair:
     """Stripes whose phase wanders, as in muscle, so that they make no narrow spectral peak."""
     between = draws(rng)[0]
@@ -417,6 +450,7 @@ LOOK_ALIKES = [
     sharp_texture,
     membranes,
     striations,
+    capillaries,
 ]
 FAMILIES: list[Callable[[np.random.Generator], Pair]] = [
     chessboard,
@@ -446,6 +480,8 @@ FAMILIES: list[Callable[[np.random.Generator], Pair]] = [
     registered,
     filtered_counts,
     inverted_counts,
+    abdominal_slice,
+    smeared_lines,
 ]
 
 

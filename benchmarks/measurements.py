@@ -17,7 +17,7 @@ from .flows import AORTAS, REACH
 from .noisy import add_noise, mse
 from .series_maps import anisotropy, t2_map
 from .series_peers import dipy_mppca
-from .studies import Activation, Calcium, complex_diffusion
+from .studies import Activation, Calcium, Perfusion, complex_diffusion
 
 DRAWS = range(1000, 1006)  # the constants were chosen on seeds below 100
 SNR = 15  # of the first volume of a map's series
@@ -60,6 +60,14 @@ def calcium(photons, seeds=DRAWS):
             "peak (%)": lambda study, movie: 100 * (study.peak_kept(movie) - 1),
             "error left": _left,
         },
+    )
+
+
+def perfusion():
+    studies = (Perfusion.draw(seed) for seed in DRAWS)
+    return _over_draws(
+        ((each, _versions(each.noisy)) for each in studies),
+        **{"deficit (%)": lambda study, series: 100 * (study.deficit_kept(series) - 1)},
     )
 
 
@@ -133,6 +141,7 @@ STUDIES = {
     "fMRI, 1%": partial(activation, 0.01),
     "calcium, 20 photons": partial(calcium, 20),
     "calcium, 2 photons": partial(calcium, 2),
+    "spin labelling": perfusion,
     "complex diffusion": phase,
     "echoes, white": partial(t2, 0),
     "echoes, correlated": partial(t2, cases.LAG_ONE),

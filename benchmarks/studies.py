@@ -78,6 +78,35 @@ class Calcium:
         return height(series) / height(self.truth)
 
 
+@dataclass(frozen=True, eq=False)
+class Perfusion:
+    """Fifteen pairs of control and label images. In a disc, the label takes a fifth as much off."""
+
+    truth: np.ndarray
+    noisy: np.ndarray
+    tissue: np.ndarray
+    lesion: np.ndarray
+
+    @classmethod
+    def draw(cls, seed, radius=7, label=0.008, snr=60):
+        anatomy = series_cases.fibres(*series_cases.scheme((0, 1)), (64, 64, 3), seed)[0, ..., 1]
+        centre = np.random.default_rng(seed).uniform(22, 42, (2, 1, 1))
+        lesion = np.hypot(*np.indices(anatomy.shape) - centre) < radius
+        level = np.median(anatomy[anatomy > 0])
+        truth = anatomy * (1 - label * np.multiply.outer(np.arange(30) % 2, 1 - 0.8 * lesion))
+        noisy = truth + level / snr * white(truth.shape, [seed, 9])
+        return cls(truth, noisy, anatomy > level / 2, lesion)
+
+    def deficit_kept(self, series):
+        """How far control − label is lower in the lesion than around it, ÷ the truth."""
+
+        def deficit(images):
+            perfusion = np.mean(images[::2] - images[1::2], axis=0) / self.truth[0].clip(1)
+            return perfusion[self.tissue & ~self.lesion].mean() - perfusion[self.lesion].mean()
+
+        return deficit(series) / deficit(self.truth)
+
+
 def complex_diffusion(seed, radians, snr=10, shape=(40, 40, 8)):
     """Complex volumes that each have a smooth random phase, and their true magnitudes."""
     truth = series_cases.fibres(*series_cases.ONE_SHELL, shape, seed)

@@ -6,12 +6,14 @@ weight of each block in the average.
 """
 
 import numpy as np
+from scipy import special
 
 Shrunk = tuple[np.ndarray, np.ndarray]
 THRESHOLD = 3.0  # standard deviations, at which a coefficient keeps half of itself
 CLEAR = 5  # this power of a Wiener gain is a half where the pilot is 2.6 σ
 FAINTEST_POWER = 0.05  # of the noise's mean power: whitening amplifies no frequency beyond that
 FADE_IN = 0.1  # the fraction above the Marchenko–Pastur edge at which a component counts in full
+WIDE_EFFECT = (0.005, 0.0002)  # the p-values between which a block's mean is faded in
 EMPTY_BLOCK = 0.3  # its weight in local PCA, where each component that is kept adds 1
 
 
@@ -68,6 +70,9 @@ def local_pca(noisy: np.ndarray, pilot: np.ndarray, spectrum: np.ndarray, remove
     ``removed`` modes have been projected out of the images. The edge is raised by the scale of
     its own scatter (Tracy–Widom). Blocks that found something get more weight, so that those
     which hold only a corner of it do not dilute it.
+
+    An effect that is too faint for that edge may still fill its block. So the block's mean is kept
+    whole too, if a χ² test finds that it changes between the images.
     """
     left = spectrum / (spectrum + FAINTEST_POWER)
     eigenvalues, components = np.linalg.eigh(noisy / (spectrum + FAINTEST_POWER) @ noisy.mT)
@@ -77,4 +82,8 @@ def local_pca(noisy: np.ndarray, pilot: np.ndarray, spectrum: np.ndarray, remove
     root = 1 + np.sqrt(aspect)
     edge = root**2 + np.sqrt(aspect) * (root**2 / count) ** (2 / 3)
     gain = np.clip((eigenvalues / total / edge - 1) / FADE_IN, 0, 1)
-    return components * gain[:, None] @ components.mT @ noisy, EMPTY_BLOCK + np.sum(gain**2, axis=1)
+    kept = components * gain[:, None] @ components.mT @ noisy
+    chi_squared = np.sum(noisy[..., 0] ** 2 / spectrum[..., 0], axis=1)
+    significance = np.interp(chi_squared, special.chdtri(count, WIDE_EFFECT), (0, 1)).astype("f4")
+    kept[..., 0] += significance[:, None] * (noisy[..., 0] - kept[..., 0])
+    return kept, EMPTY_BLOCK + np.sum(gain**2, axis=1) + significance

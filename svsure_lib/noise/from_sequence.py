@@ -18,9 +18,9 @@ from svsure_lib._base.tiles import fullest
 
 from . import bounds, pca, temporal
 from .correlation import Correlation
-from .from_slices import noise_of_slices
+from .from_slices import SAFE, noise_of_slices
 from .model import Noise
-from .residual_fit import CHECKED_VOXELS, ResidualFit
+from .residual_fit import SAMPLED_VOXELS, ResidualFit
 from .stacks import IN_PLANE, on_stacks
 
 LEVEL_WIDTHS = (0, 0, 0.7, 0.7)  # of the average that gives a value's brightness
@@ -39,7 +39,7 @@ VAGUE = 0.7  # the uncertainty from which that estimator cannot refute a clean r
 # The finest detail of the whitened residual, weighted by the map ÷ unweighted. Noise gives about 1.
 # Below this, the map is high where the residual is smooth, as that of a moving object is.
 LEAST_DETAIL = 0.6
-WHITE = 1.05  # voxels that share one noise value. Movement seldom leaves so white a residual.
+WHITE = 0.1  # the lag-1 of a residual, which movement seldom leaves so low
 FAINTEST_GAIN = 0.5  # of a temporal frequency. Weaker ones hold as much rounding as noise.
 FEWEST_FREQUENCIES = 7  # for PCA to part noise from movement
 INTERPOLATED = 1.5  # σ at lower frequencies ÷ that at the highest. A beating heart gives 1.3.
@@ -109,7 +109,7 @@ def _is_noise(fit: ResidualFit, components: float) -> bool:
     """
     index = fit.left.sum(axis=(1, 2, 3)).argmax()
     variance = fit.variance(([index],))[0] * fit.left[index]
-    box = fullest(variance, CHECKED_VOXELS)
+    box = fullest(variance, SAMPLED_VOXELS)
     residual = fit.residual[index, *box]
     variance = variance[box]
     seen = variance > 0
@@ -170,8 +170,9 @@ def _together(is_cine: bool, images: np.ndarray, live: np.ndarray, magnitude: bo
     A cine's fast changes serve in any case, unless its noise differs between frames or spots blink.
     """
     if len(images) >= FEWEST_FOR_A_SPECTRUM:
-        is_steady_cine = is_cine and bool(np.all(_gains(images, live) == 1))
-        lags, may_move = temporal.lags_of(images, live, is_steady_cine)
+        gains = _gains(images, live)
+        is_steady_cine = is_cine and bool(np.all(gains == 1))
+        lags, may_move = temporal.lags_of(images / np.sqrt(gains), live, is_steady_cine)
         if len(lags) > 1 or (is_steady_cine and not _blinks(images, live)):
             return _by_fast_changes(images, live, lags, may_move, magnitude)
     return _by_pca(images, images, live, magnitude)
@@ -181,12 +182,14 @@ def _middle(images: np.ndarray) -> np.ndarray:
     return images[len(images) // 2]
 
 
-def _is_refuted(images: np.ndarray, alive: np.ndarray, noise: Noise) -> bool:
-    """Whether a correlated noise exceeds the upper bounds of the middle image, and so is movement.
+def _is_white(noise: Noise) -> bool:
+    """Whether it is too white to be movement. Rare photons can fail the tests for one image."""
+    return bool(np.abs(noise.lag_one).max() < WHITE)
 
-    White noise is exempt, since sparse photons can fail that test.
-    """
-    if noise.correlation_or_white.overlap(images.shape) < WHITE:
+
+def _is_refuted(images: np.ndarray, alive: np.ndarray, noise: Noise) -> bool:
+    """Whether a correlated noise exceeds the upper bounds of the middle image."""
+    if _is_white(noise):
         return False
     covariance = noise.rearranged(_middle).covariance(_middle(images))
     seen = np.where(_middle(alive), _middle(images), np.nan)
@@ -196,32 +199,30 @@ def _is_refuted(images: np.ndarray, alive: np.ndarray, noise: Noise) -> bool:
 def _of_sequence(
     is_cine: bool, images: np.ndarray, alive: np.ndarray, magnitude: bool | None
 ) -> Noise:
-    """The noise of the images together; or failing that of their slices as one stack, if lower.
+    """The noise of the images together; or failing that of their slices as one stack.
 
-    If the two nearly agree, one that was measured is preferred. A joint estimate that the upper
-    bounds refute only caps the other, at each pixel.
+    Movement can only raise the first, so it still bounds the second. If the second is well above
+    it, both may hold signal, and only a level that is safe is known.
     """
     live = np.all(alive, axis=0)
     known = np.isrealobj(images) and magnitude
-    found, real, most = [], images.real, np.inf
+    real, together, most = images.real, None, np.inf
     if live.sum() <= (anywhere := np.any(alive, axis=0)).sum() / 2:  # the masks differ
         real = background.bridge(real, ~alive & anywhere)
         live = anywhere
     if len(images) > 1:
         together = _together(is_cine, real, live, known)
-        if not together.is_measured:
-            found.append(together)
-        elif not _is_refuted(real, alive, together):
-            return together
-        else:  # movement raised it in places, so it still bounds the noise
+        if together.is_measured:
+            if not _is_refuted(real, alive, together):
+                return together
             most = together.sigma
     shape = -1, *live.shape[1:]
     singly = noise_of_slices(images.reshape(shape), alive.reshape(shape), magnitude)
     in_plane = singly.correlation_or_white.of_axes([1, 2]).stacked().stacked()
     sigma = np.minimum(singly.sigma.reshape(alive.shape), most)
-    found.append(replace(singly, sigma=sigma, correlation=in_plane))
-    levels = [rms(n.sigma * alive) / (TOLERANCES[1] if n.is_measured else 1) for n in found]
-    return found[np.argmin(levels)]
+    if together and rms(sigma) > TOLERANCES[1] * rms(together.sigma * alive):
+        return Noise.unmeasured(together.sigma * (1 if _is_white(together) else SAFE))
+    return replace(singly, sigma=sigma, correlation=in_plane)
 
 
 noise_of_series, noise_of_cine = (

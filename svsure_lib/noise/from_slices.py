@@ -38,7 +38,7 @@ REFUTED = 0.55  # the σ that small filters allow ÷ the model's, below which th
 # test for it. Its fit counts up to an uncertainty that depends on the number of slices.
 SMALL_SLICE, SLICES, SURE_IF_SMALL = 2100, (1, 8), (0.25, 0.5)
 RANGE, SUBJECT = (0.02, 0.95), 0.25  # it starts this far from the first quantile to the second
-SURE_IF_RETRIED = 0.25  # the uncertainty up to which its fit counts. A second try passes by chance.
+CLEAR_OUTLINE = 8  # in σ: the least range of brightness. A texture has less, and no background.
 OUTLINE_WIDTH, BACKGROUND_WIDTH = 2, 4  # pixels: of the averages that find it, and the σ around it
 
 
@@ -98,7 +98,9 @@ def _of_pixels(
     has_points = floor.rise < np.inf and np.median(fit.patches.skewness) > EXPONENTIAL
     if floor.rise > LEVEL and (is_periodic or has_points):
         return bounds.white_noise(seen)
-    is_texture = is_periodic or stands_above_floor(fit, floor, variance)
+    # Noise that is smeared along the scan line alone has a floor too. Optics blur along both axes.
+    is_smeared = np.count_nonzero(noise.lag_one[1:]) == 1
+    is_texture = is_periodic or (not is_smeared and stands_above_floor(fit, floor, variance))
     # Sharp highlights make a flat floor too, well above what the patches show. So does a narrow
     # peak of σ, but only above large patches, which flatten it.
     most = variance * (1 + RAISED * noise.uncertainty)
@@ -119,7 +121,7 @@ def _of_pixels(
 def _of_subject(
     stack: np.ndarray, live: np.ndarray, magnitude: bool | None, is_residual: bool
 ) -> Noise | None:
-    """A sure fit to the subject alone, if there is one.
+    """A sure fit to the subject alone, if there is one and it stands well above its noise.
 
     A dark background has the quietest patches, but its noise may be unlike the subject's: in CT
     it is streaked, and some reconstructions leave none. It gets the subject's σ, scaled down by
@@ -129,13 +131,14 @@ def _of_subject(
     dark, bright = np.quantile(level[live], RANGE)
     subject = live & (level > dark + SUBJECT * (bright - dark))
     inner = subject.sum() >= SMALL_SLICE and _of_pixels(stack, subject, magnitude, is_residual)
-    if not inner or inner.uncertainty > SURE_IF_RETRIED:
+    if not inner or inner.uncertainty > SURE_ENOUGH:
+        return None
+    if CLEAR_OUTLINE * (typical := np.median(inner.sigma[subject])) > bright - dark:
         return None
     logs = np.log(np.abs(stack - local_mean(stack, live, IN_PLANE)) + 1e-15)
     around = local_mean(logs - logs[subject].mean(), live & ~subject, BACKGROUND_WIDTH * IN_PLANE)
-    outer = np.median(inner.sigma[subject]) * np.exp(np.minimum(around, 0))
-    whole = replace(inner, sigma=np.where(subject, inner.sigma, outer))
-    return None if may_be_tissue(whole, stack, live) else whole
+    outer = typical * np.exp(np.minimum(around, 0))
+    return replace(inner, sigma=np.where(subject, inner.sigma, outer))
 
 
 def noise_of_slices(
@@ -143,9 +146,9 @@ def noise_of_slices(
 ) -> Noise:
     """The noise of the ``live`` pixels of a stack.
 
-    It is the first that can be measured: from the photon transfer curve, from all the patches, or
-    from those of the subject. Failing these, it is a level that is safe to remove. If no patch
-    fits in, only the upper bounds are used.
+    If the patches of the whole image give no measurement, a sure fit to those of the subject is
+    taken. Otherwise the photon transfer curve comes first, then the patches, and then a level that
+    is safe to remove. If no patch fits in, only the upper bounds are used.
 
     Parameters
     ----------
@@ -160,10 +163,9 @@ def noise_of_slices(
     if not (noise := _of_pixels(stack, live, magnitude, is_residual)):
         return _without_patches(seen)
     is_mri = magnitude or noise.rician or np.iscomplexobj(stack)
-    if (photons := not is_mri and photon_noise(seen, noise)) and photons.is_measured:
-        return photons
+    photons = not is_mri and photon_noise(seen, noise)
     if may_be_tissue(noise, stack, live):
         noise = _safe(seen, np.quantile(noise.sigma[live], QUIETEST))
-    if noise.is_measured:
-        return noise
-    return _of_subject(stack, live, magnitude, is_residual) or photons or noise
+    if not noise.is_measured and (inner := _of_subject(stack, live, magnitude, is_residual)):
+        return inner
+    return photons if photons and (photons.is_measured or not noise.is_measured) else noise

@@ -175,10 +175,12 @@ class ResidualFit:
         ):
             # A rare count would otherwise be weighted by the inverse of its tiny variance.
             weight = ((left >= least) & (left > 0)) / (variance + self.step**2 / 2)
-            energy = np.minimum(residual**2, OUTLIER**2 * (variance + self.step**2))
-            totals.append(
-                [np.sum(weight * each, dtype=float) for each in (energy, variance * left)]
-            )
+            energy = weight * residual**2
+            dof = np.sum(weight * variance * left, dtype=float)
+            # In an image that is far noisier than its gain says, every value would be an outlier.
+            most = OUTLIER**2 * max(energy.sum() / (dof + 1e-9), 1)
+            energy = np.minimum(energy, most * weight * (variance + self.step**2))
+            totals.append([energy.sum(dtype=float), dof])
         return np.transpose(totals).reshape(2, -1, 1, 1, 1) + 1e-9
 
     def with_map(self) -> Self:
@@ -193,9 +195,11 @@ class ResidualFit:
         )
         energy, dof = replace(self, scale=scale)._totals()
         found = self.gains * energy / dof
-        gains = found / np.quantile(found, 0.5, weights=dof, method="inverted_cdf")
         # An image whose residual says little may be quieter than the others, but not noisier.
-        gains = np.where(dof > dof.max() / 3, gains, np.minimum(self.gains, 1))
+        is_seen = dof > dof.max() / 3
+        gains = np.where(is_seen, found, self.gains * np.median((energy / dof)[is_seen]))
+        gains /= np.quantile(gains, 0.5, method="lower")
+        gains = np.where(is_seen, gains, np.minimum(gains, 1))
         notable = np.maximum(NOTABLE_GAIN, 3 * np.sqrt(2 * self.overlap / dof.max()))
         gains[abs(np.log(gains)) < notable] = 1
         scale *= np.average(found / gains, weights=dof)

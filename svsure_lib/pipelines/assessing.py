@@ -117,6 +117,6 @@ def assessed(
         curve=_curve(whole.mse, fractions @ removed, whole.stderr),
         unbiased=False,
         std=np.sqrt(variance, out=variance),
-        error_left=float(left[0]),
+        error_left=float(left[0]) if model.is_measured else 1.0,
         error_left_stderr=float(stderr[0]) if is_known else np.inf,
     )

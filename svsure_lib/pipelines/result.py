@@ -47,7 +47,7 @@ class Denoised:
     error_left
         The error of the result ÷ that of the input, in the subject: without the empty background,
         dark or bright, which is easy to denoise. It counts the scanner's noise, and not motion or
-        physiology.
+        physiology. If the noise could not be measured, no gain is claimed, and it is 1.
     error_left_stderr
         Its standard error. The two errors are paired, so it falls to 0 as less is removed.
     """

@@ -98,6 +98,7 @@ def test_hidden_noise_is_called_unknown_and_no_harm_is_done(add, truth):
     assert error < 1.02 * before
     assert result.risk.stderr == np.inf and not result.noise.is_measured
     assert "repeat" in result.risk.caveat and result.verdict == "could not tell"
+    assert result.error_left == 1
 
 
 @pytest.mark.parametrize(
@@ -111,6 +112,7 @@ def test_hidden_noise_is_called_unknown_and_no_harm_is_done(add, truth):
         (families.smeared_counts, 24, 0.35),
         (families.filtered_counts, 24, 0.5),
         (families.registered, 12, 0.6),
+        (families.abdominal_slice, 16, 0.35),
         (families.filtered_texture, 12, NO_HARM),
         (families.fractal, 24, NO_HARM),
         (families.mammogram, 6, NO_HARM),
@@ -121,6 +123,12 @@ def test_hidden_noise_is_called_unknown_and_no_harm_is_done(add, truth):
 def test_what_resembles_noise_or_hides_it_is_not_harmed(family, seeds, median):
     left = outcomes(family, range(seeds))[:, 0]
     assert np.median(left) < median and left.max() < NO_HARM
+
+
+def test_noise_that_is_smeared_along_the_scan_line_is_not_taken_for_a_texture():
+    true, stated, stderr = outcomes(families.smeared_lines, range(30, 42)).T
+    assert np.median(true) < 0.2 and true.max() < NO_HARM
+    assert np.all(true < stated + 4 * stderr)
 
 
 def blurred_points(rng, *, densities, spread, widths):

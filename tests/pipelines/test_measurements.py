@@ -7,7 +7,7 @@ from scipy import ndimage, stats
 import svsure_lib as sv
 from benchmarks import measurements, scans
 from benchmarks.noisy import BRAIN, complex_white, mse, white
-from benchmarks.studies import Activation, Calcium, complex_diffusion
+from benchmarks.studies import Activation, Calcium, Perfusion, complex_diffusion
 
 
 def test_an_activation_is_kept_and_stays_where_it_is():
@@ -25,6 +25,14 @@ def test_a_wide_activation_does_not_leak_through_the_shared_modes(side):
     result = sv.denoise_series(truth + 15 * white(truth.shape)).image
     distant = result[:, (BRAIN > 400) & (ndimage.distance_transform_edt(~active) > 10)]
     assert np.mean(stats.ttest_ind(distant[is_on], distant[~is_on])[1] < 0.001) < 0.005
+
+
+@pytest.mark.parametrize("radius", [7, 10])
+def test_a_perfusion_deficit_too_faint_for_local_pca_keeps_most_of_its_depth(radius):
+    studies = [Perfusion.draw(seed, radius) for seed in range(30, 34)]
+    assert (
+        np.mean([each.deficit_kept(sv.denoise_series(each.noisy).image) for each in studies]) > 0.6
+    )
 
 
 @pytest.mark.parametrize(("photons", "least"), [(20, 0.86), (2, 0.5)])

@@ -10,6 +10,7 @@ import svsure_lib as sv
 from benchmarks import series as benchmark
 from benchmarks import series_cases as cases
 from benchmarks.noisy import BRAIN, complex_white, mse, white
+from benchmarks.scans import stored
 from benchmarks.series_maps import t2_map
 from benchmarks.series_peers import dipy_mppca
 from svsure_lib.pipelines import series as pipeline
@@ -104,6 +105,16 @@ def test_a_volume_with_more_noise_gets_its_own_sigma():
     result = sv.denoise_series(CROP + sigma * white(CROP.shape))
     np.testing.assert_allclose(np.median(result.noise.sigma / sigma, axis=(1, 2)), 1, atol=0.08)
     assert mse(result.image[3], CROP[3]) < 0.02 * 400**2
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_noisier_volumes_are_found_wherever_they_lie(seed):
+    rng = np.random.default_rng(seed)
+    truth = CROP[:: rng.choice([1, 2])]
+    sigma = np.full((len(truth), 1, 1), 40.0)
+    sigma[rng.choice(len(truth), rng.integers(1, 4), replace=False)] *= rng.uniform(4, 8)
+    found = sv.denoise_series(truth + sigma * white(truth.shape, seed)).noise.sigma
+    np.testing.assert_allclose(np.median(found / sigma, axis=(1, 2)), 1, atol=0.25)
 
 
 def frames_of_unequal_duration(rng):
@@ -280,6 +291,11 @@ def test_the_floor_of_a_diffusion_series_is_found(seed):
     fibres = cases.fibres(*cases.MEDIUM, (48, 48, 10), seed=31 + seed)
     noisy = np.abs(fibres + 55 * complex_white(fibres.shape, seed))
     assert sv.denoise_series(noisy).noise.law == sv.noise.Magnitude()
+
+
+@pytest.mark.usefixtures("scans")
+def test_the_noise_of_a_whole_real_diffusion_series_is_measured():
+    assert sv.denoise_series(stored("dwi_repeats", "series")).verdict == "helped"
 
 
 @pytest.mark.usefixtures("scans")
