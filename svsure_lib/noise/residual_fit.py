@@ -11,6 +11,7 @@ from typing import Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
 
 from svsure_lib._base.arrays import lattice_step, skewness
 from svsure_lib._base.tiles import fullest
@@ -36,6 +37,7 @@ SPOT, OUTLIER = 3.0, 4.5  # standard deviations, at which one value is clipped: 
 MEDIAN_SQUARE = 0.455  # of a unit Gaussian
 LEAST_LEFT = 0.55  # of a value's noise, for its residual to speak for its image
 NOTABLE_GAIN = 0.2  # in the log of an image's variance. A false one lets a local change leak.
+ODD_GAIN = 4.0  # times that of the images about as bright. No distribution explains it.
 FAINTEST_LEFT = 0.1  # added to what is left of a value's noise, which limits its magnification
 MODEL_ERROR = 0.02  # in σ², from smoothing and from movement that was missed
 FEWEST_VOXELS = 12
@@ -143,6 +145,8 @@ class ResidualFit:
     def with_law(self, images: np.ndarray, magnitude: bool | None) -> Self:
         """With the best distribution for some slices of a few images, from dim to bright."""
         order = np.argsort(self.level.mean(axis=(1, 2, 3)))
+        gains = self.gains.ravel()[order]
+        order = order[gains < ODD_GAIN * ndimage.median_filter(gains, 5, mode="mirror")]
         slices = np.flatnonzero(self.dof.any(axis=(1, 2)))
         step = 1 + self.dof.size // CHECKED_VOXELS
         part = np.ix_(
