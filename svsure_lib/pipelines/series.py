@@ -54,8 +54,9 @@ def denoise_series(
     The noise's map, correlation and distribution come from what PCA leaves of the series. The
     modes that most of the anatomy shares are shrunk block by block, and svSURE blends the results.
     Whatever happens in one place only, such as an activation or a transient, is found by PCA in
-    its own block and kept whole. A spot that stands far above the noise in one volume is kept.
-    Complex volumes are first freed of their smooth phase, which is put back afterwards.
+    its own block and kept whole, unless it is too faint to stand out there. A spot that stands far
+    above the noise in one volume is kept. Complex volumes are first freed of their smooth phase,
+    which is put back afterwards.
 
     An effect still spreads within its block, and the noise that is left has few degrees of
     freedom. An effect that covers a tenth of the image or more can count as shared, and leak
