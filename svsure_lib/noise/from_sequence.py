@@ -172,7 +172,9 @@ def _together(is_cine: bool, images: np.ndarray, live: np.ndarray, magnitude: bo
     if len(images) >= FEWEST_FOR_A_SPECTRUM:
         gains = _gains(images, live)
         is_steady_cine = is_cine and bool(np.all(gains == 1))
-        lags, may_move = temporal.lags_of(images / np.sqrt(gains), live, is_steady_cine)
+        lags, may_move = temporal.lags_of(images, live, is_steady_cine)
+        if len(lags) > 1:  # a noisy first image also makes the spectrum fall
+            lags, may_move = temporal.lags_of(images / np.sqrt(gains), live, is_steady_cine)
         if len(lags) > 1 or (is_steady_cine and not _blinks(images, live)):
             return _by_fast_changes(images, live, lags, may_move, magnitude)
     return _by_pca(images, images, live, magnitude)
