@@ -203,8 +203,9 @@ def _of_sequence(
 ) -> Noise:
     """The noise of the images together; or failing that of their slices as one stack.
 
-    Movement can only raise the first, so it still bounds the second. If the second is well above
-    it, both may hold signal, and only a level that is safe is known.
+    Movement can only raise the first, so one that broke only the upper bounds still caps the
+    second. If the second is well above the first, both may hold signal, and only a level that is
+    safe is known.
     """
     live = np.all(alive, axis=0)
     known = np.isrealobj(images) and magnitude

@@ -37,7 +37,8 @@ SPOT, OUTLIER = 3.0, 4.5  # standard deviations, at which one value is clipped: 
 MEDIAN_SQUARE = 0.455  # of a unit Gaussian
 LEAST_LEFT = 0.55  # of a value's noise, for its residual to speak for its image
 NOTABLE_GAIN = 0.2  # in the log of an image's variance. A false one lets a local change leak.
-ODD_GAIN = 4.0  # times that of the images about as bright. No distribution explains it.
+# No distribution explains a gain this many times the median of so many images that are as bright.
+ODD_GAIN, AS_BRIGHT = 4.0, 5
 FAINTEST_LEFT = 0.1  # added to what is left of a value's noise, which limits its magnification
 MODEL_ERROR = 0.02  # in σ², from smoothing and from movement that was missed
 FEWEST_VOXELS = 12
@@ -146,7 +147,7 @@ class ResidualFit:
         """With the best distribution for some slices of a few images, from dim to bright."""
         order = np.argsort(self.level.mean(axis=(1, 2, 3)))
         gains = self.gains.ravel()[order]
-        order = order[gains < ODD_GAIN * ndimage.median_filter(gains, 5, mode="mirror")]
+        order = order[gains < ODD_GAIN * ndimage.median_filter(gains, AS_BRIGHT, mode="mirror")]
         slices = np.flatnonzero(self.dof.any(axis=(1, 2)))
         step = 1 + self.dof.size // CHECKED_VOXELS
         part = np.ix_(
@@ -200,10 +201,10 @@ class ResidualFit:
         energy, dof = replace(self, scale=scale)._totals()
         found = self.gains * energy / dof
         # An image whose residual says little may be quieter than the others, but not noisier.
-        is_seen = dof > dof.max() / 3
-        gains = np.where(is_seen, found, self.gains * np.median((energy / dof)[is_seen]))
+        has_evidence = dof > dof.max() / 3
+        gains = np.where(has_evidence, found, self.gains * np.median((energy / dof)[has_evidence]))
         gains /= np.quantile(gains, 0.5, method="lower")
-        gains = np.where(is_seen, gains, np.minimum(gains, 1))
+        gains = np.where(has_evidence, gains, np.minimum(gains, 1))
         notable = np.maximum(NOTABLE_GAIN, 3 * np.sqrt(2 * self.overlap / dof.max()))
         gains[abs(np.log(gains)) < notable] = 1
         scale *= np.average(found / gains, weights=dof)

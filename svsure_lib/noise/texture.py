@@ -28,7 +28,8 @@ def stands_above_floor(fit: PatchFit, floor: Floor, variance: float) -> bool:
     has_spots = fit.explained > WIDESPREAD and np.median(fit.patches.skewness) > SKEWED
     rise = min(floor.rise, SLOPING * floor.narrow_rise**2, LEVEL if has_spots else np.inf)
     height = np.log(variance / (FLAT * floor.variance))
-    is_floor = rise < NO_FLOOR and floor.rise < np.inf  # rare counts are skewed, as spots are
+    # Rare counts are skewed as spots are, but their floor is no higher than rounding makes it.
+    is_floor = rise < NO_FLOOR and floor.rise < np.inf
     return bool(is_floor and height * fit.explained > 2 * np.log(rise))
 
 
