@@ -23,16 +23,18 @@ FEWEST_COILS = 3.5  # of an array. A floor of two or three is likelier that of a
 LEAST_SKEW, USUAL_SKEW, MOST_SKEW = 0.6, 1.1, 2.0
 AIR_PIXELS = 2000  # with fewer, flat tissue passes for a floor by chance
 RAYLEIGH = 0.04  # within this fraction of Rayleigh's SNR, photons would be a coincidence
+BRIGHT = 15  # times the air: the brightness from which a tissue's detail outweighs its noise
 # A contrast, and the most Fano ratio beyond it. A magnitude's variance can only about double, so
-# its ratio is under 0.8 beyond 3, and never over 1.2. That of photons is 1, and that of speckle is
+# its ratio is under 0.72 beyond 3, and never over 1.1. That of photons is 1, and that of speckle is
 # the contrast itself. A sequence is allowed more, since some signal stays in its residual.
-AGAINST_PHOTONS = (3.0, 0.8)
-AGAINST_SPECKLE = {False: (1.8, 1.2), True: (1.5, 1.35)}
+AGAINST_PHOTONS = {False: (3.0, 0.72), True: (3.0, 0.8)}
+AGAINST_SPECKLE = {False: (1.8, 1.1), True: (1.5, 1.25)}
 # A Gaussian background is skewed by chance in one image of 40, but seldom by twice as much. And its
 # variance is that of the tissue, where a magnitude's is half.
-LEAST_GROWTH = 1.4
-MOST_GROWTH = 4.0  # twice a magnitude's, for a g-factor. More is that of photons, however bright.
-DOUBT = 0.5  # ÷ the degrees of freedom, by which it is raised: edges alone have about one
+LEAST_GROWTH = 1.3
+# The Fano ratio is raised by the first ÷ the degrees of freedom, of which edges have about one.
+# Even there, that of photons is seldom below a half, which sets the second.
+DOUBT, MOST_DOUBT = 1.0, 0.45
 COUNTS_TOLERANCE = 0.3  # whole numbers whose variance is this near their mean are counts
 NEARBY = 30.0  # pixels, within which tissue is compared with air
 COILS = np.geomspace(1, MOST_COILS, 100)
@@ -55,34 +57,42 @@ def _air(cells: LocalVariances) -> np.ndarray | None:
     return air if has_tissue and air[seen].mean() >= LEAST_AIR else None
 
 
-def _against_air(cells: LocalVariances, air: np.ndarray, contrast: float) -> tuple[float, float]:
-    """The variance of tissue ÷ that of the air near it, and the same of the Fano factor.
+def _against_air(cells: LocalVariances, air: np.ndarray, contrast: float) -> np.ndarray:
+    """The mean, the variance and the Fano factor of tissue, each ÷ that of the air near it.
 
-    That factor is variance ÷ mean, and is given at its upper limit. Tissue is whatever exceeds the
-    air by a factor of ``contrast``. Without any, both are infinite.
+    They are geometric means, which the few cells that hold an edge cannot raise much. The Fano
+    factor is variance ÷ mean, and is given at its upper limit. Tissue is whatever exceeds the air
+    by a factor of ``contrast``. Without any, all three are NaN.
     """
     nearness = cells.pool(1.0 * air, NEARBY)
-    level, variance = (
-        each * nearness / cells.pool(air * each, NEARBY) for each in (cells.level, cells.variance)
+    ratios = np.array(
+        [each * nearness / cells.pool(air * each, NEARBY) for each in (cells.level, cells.variance)]
     )
-    dof = cells.dof * (level > contrast)
-    if np.count_nonzero(dof) < LEAST_TISSUE * np.count_nonzero(cells.dof):
-        return np.inf, np.inf
-    level, variance = (np.average(each, weights=dof * nearness) for each in (level, variance))
-    return variance, variance / level * (1 + DOUBT * cells.redundancy / dof.sum())
+    tissue = (cells.dof > 0) & (ratios[0] > contrast)
+    if tissue.sum() < LEAST_TISSUE * np.count_nonzero(cells.dof):
+        return np.full(3, np.nan)
+    level, variance = np.exp(
+        np.average(np.log(ratios[:, tissue]), 1, (cells.dof * nearness)[tissue])
+    )
+    doubt = min(DOUBT * cells.redundancy / cells.dof[tissue].sum(), MOST_DOUBT)
+    return np.array([level, variance, variance / level * (1 + doubt)])
 
 
-def _are_counts(cells: LocalVariances, pixels: np.ndarray) -> bool:
-    """Whether the variance is the mean × the step between values, as that of counts is."""
-    mean, variance = (np.vdot(cells.evidence, each) for each in (cells.level, cells.variance))
-    return bool(abs(lattice_step(pixels) * mean / variance - 1) < COUNTS_TOLERANCE)
+def _are_counts(cells: LocalVariances, air: np.ndarray, pixels: np.ndarray) -> bool:
+    """Whether the variance is the mean × the step between values, in the air and over all."""
+    mean, variance = (
+        np.array([np.vdot(weight, each) for weight in (air, cells.evidence)])
+        for each in (cells.level, cells.variance)
+    )
+    return bool(np.all(abs(lattice_step(pixels) * mean / variance - 1) < COUNTS_TOLERANCE))
 
 
 def magnitude_of(cells: LocalVariances, pixels: np.ndarray, is_known: bool) -> Magnitude | None:
     """The distribution whose floor the background is, or ``None`` if it is no floor.
 
-    If the image ``is_known`` to be a magnitude, the background need only be shaped like one. If
-    its ``pixels`` are whole numbers of photons, Rayleigh's SNR is no evidence.
+    If the image ``is_known`` to be a magnitude, the background need only be shaped like one.
+    Otherwise its ``pixels`` must not be counts, and the Fano factor must fall in the tissue. Beside
+    very bright tissue, whose variance may be all anatomy, Rayleigh's SNR is evidence enough.
     """
     if (air := _air(cells)) is None:
         return None
@@ -100,14 +110,16 @@ def magnitude_of(cells: LocalVariances, pixels: np.ndarray, is_known: bool) -> M
     is_shown = len(skews) * cells.stride**2 > AIR_PIXELS and skew > error
     if is_known:
         return Magnitude(coils) if is_shown or coils == 1 else None
-    if not is_shown or 1 < coils < FEWEST_COILS:
+    if 1 < coils < FEWEST_COILS or _are_counts(cells, air, pixels):
         return None
-    is_rayleigh = abs(from_rayleigh) < RAYLEIGH and skew < USUAL_SKEW + error
     is_sequence = len(cells.level) > 1
-    contrast, most = AGAINST_PHOTONS
-    growth, fano = _against_air(cells, air, contrast)
-    if is_rayleigh and (is_sequence or fano == np.inf) and not _are_counts(cells, pixels):
-        contrast, most = AGAINST_SPECKLE[is_sequence]
-        growth, fano = _against_air(cells, air, contrast)
-    least = LEAST_GROWTH if skew < 2 * error else 0
-    return Magnitude(coils) if fano < most and least <= growth < MOST_GROWTH else None
+    contrast, most = AGAINST_PHOTONS[is_sequence]
+    level, growth, fano = _against_air(cells, air, contrast)
+    if abs(from_rayleigh) < RAYLEIGH and skew < USUAL_SKEW + error:
+        if level > BRIGHT:
+            return Magnitude()
+        if is_sequence or np.isnan(level):
+            contrast, most = AGAINST_SPECKLE[is_sequence]
+            level, growth, fano = _against_air(cells, air, contrast)
+    is_skewed = is_shown and (skew > 2 * error or growth > LEAST_GROWTH)
+    return Magnitude(coils) if is_skewed and fano < most else None

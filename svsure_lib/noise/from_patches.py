@@ -83,7 +83,8 @@ def fit_patches(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> 
 
     Smooth noise shows only in large patches, so they are enlarged until the fit is sure, and the
     surest is returned. But in large patches a texture passes for noise. So once they span the
-    noise's band, a larger fit counts only if it leaves much of the image as signal.
+    noise's band, a larger fit counts only if it leaves much of the image as signal. And none is
+    tried if their spectrum is clearly all noise: the doubt that is left then comes from anatomy.
     """
     fits: list[PatchFit] = []
     fewest, is_cut_off, is_spanned = FEWEST_PATCHES, False, False
@@ -102,9 +103,9 @@ def fit_patches(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> 
         )
         if not fits or (is_noise and (fit.spectrum.has_plateau or is_cut_off)):
             fits.append(fit)
-        if fit.uncertainty < SURE_ENOUGH:
-            break
         is_spanned |= fit.is_measured and not fit.spectrum.is_cut_off
+        if fit.uncertainty < SURE_ENOUGH or (is_spanned and fit.spectrum.noise_fraction > CLEAR):
+            break
         if isinstance(fit.map.law, Magnitude):  # larger patches would hold less pure air
             magnitude = True
     return min(reversed(fits), key=lambda fit: fit.uncertainty, default=None)

@@ -37,6 +37,7 @@ REFUTED = 0.55  # the σ that small filters allow ÷ the model's, below which th
 # A slice with fewer pixels shows its anatomy at the scale of the noise, and has too few patches to
 # test for it. Its fit counts up to an uncertainty that depends on the number of slices.
 SMALL_SLICE, SLICES, SURE_IF_SMALL = 2100, (1, 8), (0.25, 0.5)
+ONLY_ANATOMY = 0.1  # the fraction of the quietest energy that is noise, below which none was seen
 RANGE, SUBJECT = (0.02, 0.95), 0.25  # it starts this far from the first quantile to the second
 CLEAR_OUTLINE = 8  # in σ: the least range of brightness. A texture has less, and no background.
 OUTLINE_WIDTH, BACKGROUND_WIDTH = 2, 4  # pixels: of the averages that find it, and the σ around it
@@ -81,8 +82,13 @@ def _without_patches(seen: np.ndarray) -> Noise:
 def _of_pixels(
     stack: np.ndarray, live: np.ndarray, magnitude: bool | None, is_residual: bool
 ) -> Noise | None:
-    """The noise that the patches of these pixels show, or what takes its place, if any fit in."""
-    if not (fit := fit_patches(stack, live, magnitude)):
+    """The noise that the patches of these pixels show, or what takes its place.
+
+    It is ``None`` if no patch fits in, or if those of a small slice hold only anatomy. Its sharp
+    edges can then make a flat floor or a transfer curve by chance, so neither is to be tried.
+    """
+    fit = fit_patches(stack, live, magnitude)
+    if not fit or (_is_small(live) and fit.spectrum.noise_fraction < ONLY_ANATOMY):
         return None
     seen = np.where(live, stack.real, np.nan)
     level = local_mean(stack.real, live, IN_PLANE)
@@ -148,7 +154,7 @@ def noise_of_slices(
 
     If the patches of the whole image give no measurement, a sure fit to those of the subject is
     taken. Otherwise the photon transfer curve comes first, then the patches, and then a level that
-    is safe to remove. If no patch fits in, only the upper bounds are used.
+    is safe to remove. Without a patch that shows noise, a small image has only the upper bounds.
 
     Parameters
     ----------

@@ -8,13 +8,13 @@ import numpy as np
 
 from .floor import NO_FLOOR, Floor
 from .laws import Photon
-from .model import Noise
+from .model import SURE_ENOUGH, Noise
 
 QUIET, DARKEST = 0.25, 0.02  # the quantiles of σ and of the values that stand for the background
 UNEVEN = 2.5  # σ in the subject ÷ that. Below this, the background confirms the estimate.
 # Two contrasts, as σ ÷ brightness: the fine detail of tissue often has the first, never the second.
 FAINT, STRONG = 0.06, 0.45
-FLAT_IF_SMALL = 1.35  # the rise that sampling error gives a flat floor, if few pixels make it
+LEAST_RISE, SAMPLING_ERROR = 1.18, 4.0  # a flat floor has the first + the second ÷ √(its values)
 RESOLVED = 8000  # independent values across a subject, from which its detail is wider than they are
 SMOOTH = 2.2  # pixels that share one noise value: a lag-1 near 0.5, which sharp detail has not
 DOUBTFUL = 0.4  # the uncertainty from which faint photon noise may be detail, however even it is
@@ -24,9 +24,9 @@ def may_be_tissue(noise: Noise, stack: np.ndarray, live: np.ndarray) -> bool:
     """Whether this noise may be the detail of the tissue in a (slice, row, column) stack.
 
     A detector's noise is white, and leaves a flat floor in the spectrum, where tissue leaves a
-    slope. So an uneven σ is believed only over a flat floor. The floor of a large subject may
-    slope, since its outline then makes the slope, and so may that of a noise too strong for tissue.
-    The slice with the most noise speaks for the stack.
+    slope. So an uneven σ is believed only over a flat floor. Under a sure fit, the floor of a
+    large subject may slope, since its outline then makes the slope. So may that of a noise too
+    strong for tissue. The slice with the most noise speaks for the stack.
     """
     index = np.sum(noise.sigma**2 * live, axis=(1, 2)).argmax()
     sigma, values = (each[index, live[index]] for each in (noise.sigma, stack.real))
@@ -39,8 +39,9 @@ def may_be_tissue(noise: Noise, stack: np.ndarray, live: np.ndarray) -> bool:
     if typical < UNEVEN * np.quantile(sigma, QUIET) or contrast > STRONG:
         return False
     overlap = noise.correlation_or_white.of_axes([1, 2]).overlap(live.shape[1:])
-    size = variance.sum() / typical**2 / overlap / RESOLVED
+    count = variance.sum() / typical**2 / overlap
     rise = Floor.of(stack.real, live).rise
     if rise > NO_FLOOR and overlap > SMOOTH and noise.is_measured:  # it was filtered, as in PET
         return bool(contrast < FAINT)
-    return bool(rise > FLAT_IF_SMALL * (1 + size**2))
+    outline = (count / RESOLVED) ** 2 if noise.uncertainty < SURE_ENOUGH else 0
+    return bool(rise > (LEAST_RISE + SAMPLING_ERROR / np.sqrt(count * len(stack))) * (1 + outline))
