@@ -23,6 +23,7 @@ NAMES = (
     "reconstructions",
     "decisions",
     "images",
+    "heads",
     "cines",
     "series",
     "moving",

@@ -14,6 +14,7 @@ from benchmarks import (
     decisions,
     families,
     flows,
+    heads,
     images,
     lumens,
     measurements,
@@ -57,6 +58,7 @@ SAMPLES = {
     "images look_alikes": lambda: images.row(
         families.members(families.fractal, images.FRESH[:1])[0]
     ),
+    "heads errors": lambda: heads.row("plain", images.FRESH[0], True),
     "block_matching images": first_picture,
     "series errors": lambda: series.error_row(1, 0)[0],
     "moving scenes": lambda: moving.row(moving.sections, "series", images.FRESH[0]),
