@@ -1,6 +1,5 @@
 """Shares work among the cores, in a way that cannot change its result."""
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -9,6 +8,7 @@ from contextlib import AbstractContextManager
 from functools import cache
 from typing import TypeVar
 
+import joblib
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
@@ -31,9 +31,8 @@ def one_blas_thread() -> AbstractContextManager:
 
 
 def thread_count() -> int:
-    """One for each core that this process may use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, MOST_THREADS)
+    """One for each core that this process may use, by its affinity and its container's quota."""
+    return min(joblib.cpu_count(), MOST_THREADS)
 
 
 def in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

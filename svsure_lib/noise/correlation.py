@@ -58,10 +58,10 @@ class Correlation:
     def separable(cls, axes: Sequence[ArrayLike]) -> Self:
         """The product of one correlation for each axis, each listed from lag 0."""
         lines = [as_float(lags, "the correlation") for lags in (axes if np.iterable(axes) else [0])]
-        if not all(r.ndim == 1 and abs(r[0] - 1) < 1e-5 and abs(r).max() < 1 + 1e-9 for r in lines):
+        if not all(lags.ndim == 1 and np.isclose(lags[0], 1) for lags in lines):
             raise ValueError(
                 "give the correlation of each axis as a list that starts at lag 0, "
-                "such as [[1, 0.3], [1]]; no value can exceed 1"
+                "such as [[1, 0.3], [1]]"
             )
         return cls(reduce(np.multiply.outer, [np.r_[lags[:0:-1], lags] for lags in lines]))
 

@@ -11,7 +11,7 @@ from svsure_lib._base.progress import inside_a_bar, progress_bar
 from svsure_lib._base.threads import thread_count
 from svsure_lib._base.tiles import boxes, counts_for
 from svsure_lib.noise.model import Noise
-from svsure_lib.risk.blending import Run, blend
+from svsure_lib.risk.blending import Run, blend, mean_weights
 from svsure_lib.risk.estimate import Risk
 from svsure_lib.risk.local_error import local_variance
 
@@ -152,10 +152,4 @@ def blend_tiles(
             risks.append(tile.risk)
             weights.append(tile.weights)
             bar.update()
-    mean_weights = (
-        xr.concat(weights, "tile", join="outer")
-        .fillna(0)
-        .weighted(xr.DataArray(sizes, dims="tile"))
-        .mean("tile")
-    )
-    return Blended(image, maps, Risk.mean(risks, sizes), mean_weights)
+    return Blended(image, maps, Risk.mean(risks, sizes), mean_weights(weights, sizes))

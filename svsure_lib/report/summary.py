@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-import xarray as xr
 
 from svsure_lib import __version__
 from svsure_lib.pipelines.assessing import subject_of
 from svsure_lib.pipelines.cine import DenoisedCine
 from svsure_lib.pipelines.result import Denoised, verdict
 from svsure_lib.pipelines.series import DenoisedVolume
+from svsure_lib.risk.blending import mean_weights
 from svsure_lib.risk.estimate import Risk
 
 LEAST_WEIGHT = 0.02  # of a blend, for a denoiser to be named
@@ -127,8 +127,7 @@ def _values(numbers: Sequence[float]) -> str:
 
 def _blend(results: Sequence[Denoised]) -> str:
     """What did the work, by its mean weight."""
-    shares = xr.concat([result.shares for result in results], "part", join="outer")
-    shares = shares.fillna(0).mean("part").to_series()
+    shares = mean_weights([result.shares for result in results]).to_series()
     shares["the unfiltered image"] = 1 - shares.sum()
     used = shares[shares >= LEAST_WEIGHT].sort_values(ascending=False)
     listed = "; ".join(f"{name} ({share:.0%})" for name, share in used.items())

@@ -33,6 +33,14 @@ def memberships(feature: np.ndarray, knots: Sequence[float] | np.ndarray) -> lis
     return [np.maximum(1 - abs(place - peak), 0) for peak in range(len(knots))]
 
 
+def mean_weights(
+    weights: Sequence[xr.DataArray], sizes: Sequence[int] | None = None
+) -> xr.DataArray:
+    """The mean over several blends, by their ``sizes``. A denoiser that one lacks counts as 0."""
+    table = xr.concat(weights, "blend", join="outer", fill_value=0)
+    return table.reduce(np.average, "blend", weights=sizes)
+
+
 def best_weights(gram: np.ndarray, linear: np.ndarray) -> np.ndarray:
     """Minimise ``aᵀ gram a + 2 linearᵀ a`` over weights from 0 up that total at most 1."""
     if not (sizes := np.sqrt(gram.diagonal())).any():
