@@ -25,15 +25,19 @@ AIR_PIXELS = 2000  # with fewer, flat tissue passes for a floor by chance
 RAYLEIGH = 0.04  # within this fraction of Rayleigh's SNR, photons would be a coincidence
 BRIGHT = 15  # times the air: the brightness from which a tissue's detail outweighs its noise
 # A contrast, and the most Fano ratio beyond it. A magnitude's variance can only about double, so
-# its ratio is under 0.72 beyond 3, and never over 1.1. That of photons is 1, and that of speckle is
-# the contrast itself. A sequence is allowed more, since some signal stays in its residual.
+# its ratio is at most 0.75 at a contrast of 3 and 1.1 at 1.8, and falls beyond them. That of
+# photons is 1, and that of speckle is the contrast itself. A geometric mean is about a tenth lower.
+# A sequence (True) is allowed more than an image, since some signal stays in its residual.
 AGAINST_PHOTONS = {False: (3.0, 0.72), True: (3.0, 0.8)}
 AGAINST_SPECKLE = {False: (1.8, 1.1), True: (1.5, 1.25)}
+# The SNR of an array is no evidence, since some number of coils fits any. So where its variance
+# grows by more than the first, which is the most that a magnitude's can, the ratio must be lower.
+MOST_GROWTH, AGAINST_PHOTONS_IF_GROWN = 2 / (4 - np.pi), 0.6
 # A Gaussian background is skewed by chance in one image of 40, but seldom by twice as much. And its
 # variance is that of the tissue, where a magnitude's is half.
 LEAST_GROWTH = 1.3
-# The Fano ratio is raised by the first ÷ the degrees of freedom, of which edges have about one.
-# Even there, that of photons is seldom below a half, which sets the second.
+# The Fano ratio is raised by the first ÷ its degrees of freedom, but by at most the second:
+# even at edges alone, which have about one, photons seldom give less than a half.
 DOUBT, MOST_DOUBT = 1.0, 0.45
 COUNTS_TOLERANCE = 0.3  # whole numbers whose variance is this near their mean are counts
 NEARBY = 30.0  # pixels, within which tissue is compared with air
@@ -116,10 +120,12 @@ def magnitude_of(cells: LocalVariances, pixels: np.ndarray, is_known: bool) -> M
     contrast, most = AGAINST_PHOTONS[is_sequence]
     level, growth, fano = _against_air(cells, air, contrast)
     if abs(from_rayleigh) < RAYLEIGH and skew < USUAL_SKEW + error:
-        if level > BRIGHT:
+        if level > BRIGHT:  # however little air there is, since a small scan has no other test
             return Magnitude()
         if is_sequence or np.isnan(level):
             contrast, most = AGAINST_SPECKLE[is_sequence]
             level, growth, fano = _against_air(cells, air, contrast)
+    if coils > 1 and growth > MOST_GROWTH and not is_sequence:
+        most = AGAINST_PHOTONS_IF_GROWN
     is_skewed = is_shown and (skew > 2 * error or growth > LEAST_GROWTH)
     return Magnitude(coils) if is_skewed and fano < most else None

@@ -83,8 +83,8 @@ def fit_patches(stack: np.ndarray, live: np.ndarray, magnitude: bool | None) -> 
 
     Smooth noise shows only in large patches, so they are enlarged until the fit is sure, and the
     surest is returned. But in large patches a texture passes for noise. So once they span the
-    noise's band, a larger fit counts only if it leaves much of the image as signal. And none is
-    tried if their spectrum is clearly all noise: the doubt that is left then comes from anatomy.
+    noise's band, a larger fit counts only if it leaves much of the image as signal. If their
+    spectrum is also clearly all noise, the doubt that is left is from anatomy, and none is tried.
     """
     fits: list[PatchFit] = []
     fewest, is_cut_off, is_spanned = FEWEST_PATCHES, False, False

@@ -14,7 +14,8 @@ QUIET, DARKEST = 0.25, 0.02  # the quantiles of σ and of the values that stand 
 UNEVEN = 2.5  # σ in the subject ÷ that. Below this, the background confirms the estimate.
 # Two contrasts, as σ ÷ brightness: the fine detail of tissue often has the first, never the second.
 FAINT, STRONG = 0.06, 0.45
-LEAST_RISE, SAMPLING_ERROR = 1.18, 4.0  # a flat floor has the first + the second ÷ √(its values)
+# A floor is flat if its rise is below the first, plus the second ÷ √(independent values).
+FLAT_RISE, SAMPLING_ERROR = 1.18, 4.0
 RESOLVED = 8000  # independent values across a subject, from which its detail is wider than they are
 SMOOTH = 2.2  # pixels that share one noise value: a lag-1 near 0.5, which sharp detail has not
 DOUBTFUL = 0.4  # the uncertainty from which faint photon noise may be detail, however even it is
@@ -44,4 +45,4 @@ def may_be_tissue(noise: Noise, stack: np.ndarray, live: np.ndarray) -> bool:
     if rise > NO_FLOOR and overlap > SMOOTH and noise.is_measured:  # it was filtered, as in PET
         return bool(contrast < FAINT)
     outline = (count / RESOLVED) ** 2 if noise.uncertainty < SURE_ENOUGH else 0
-    return bool(rise > (LEAST_RISE + SAMPLING_ERROR / np.sqrt(count * len(stack))) * (1 + outline))
+    return bool(rise > (FLAT_RISE + SAMPLING_ERROR / np.sqrt(count * len(stack))) * (1 + outline))

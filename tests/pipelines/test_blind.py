@@ -208,6 +208,13 @@ def bright_background(rng):
     return cases.gaussian(draws(rng)[0](45, 75))(truth, rng)
 
 
+@pytest.mark.parametrize("seed", [191, 562, 621, 687])  # the nearest to one, of 600 draws
+def test_smeared_counts_are_not_taken_for_the_air_of_an_array(seed):
+    (case,) = families.members(families.smeared_counts, range(seed, seed + 1))
+    result = sv.denoise(case.noisy)
+    assert not result.noise.rician and case.error(result.image) < case.error(case.noisy)
+
+
 def test_a_gaussian_background_is_not_taken_for_the_air_of_many_coils():
     members = families.members(bright_background, range(150))
     assert not any(sv.estimate_noise(case.noisy).rician for case in members)

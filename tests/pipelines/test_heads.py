@@ -32,7 +32,7 @@ def test_a_sharp_real_brain_gets_the_sigma_of_its_air(slices, magnitude):
 
 @pytest.mark.parametrize("level", [60, 100, 150])
 @pytest.mark.parametrize("depth", [1, 2, 3, 5])
-def test_a_small_masked_brain_loses_no_more_than_its_noise(level, depth):
+def test_a_small_masked_brain_changes_by_less_than_the_mean_square_of_its_air(level, depth):
     scan = shipped("aniso_vox")
     most = np.mean(scan[:6, :6] ** 2)  # the air's mean square is at least 2σ²
     masked = scan * ndimage.binary_dilation(ndimage.gaussian_filter(scan, (2, 2, 0)) > level)
@@ -41,7 +41,7 @@ def test_a_small_masked_brain_loses_no_more_than_its_noise(level, depth):
         assert mse(sv.denoise(part).image[part > 0], part[part > 0]) < most
 
 
-def test_most_synthetic_heads_are_recognised_by_their_air_and_none_is_harmed_much():
+def test_most_synthetic_heads_are_recognised_by_their_air_and_none_has_its_error_doubled():
     rows = [heads.row("plain", seed, False) for seed in range(30)]
     assert np.mean([row["magnitude"] for row in rows]) > 0.5
     left = np.array([row["svsure"] for row in rows])
