@@ -174,4 +174,4 @@ def noise_of_slices(
         noise = _safe(seen, np.quantile(noise.sigma[live], QUIETEST))
     if not noise.is_measured and (inner := _of_subject(stack, live, magnitude, is_residual)):
         return inner
-    return photons if photons and (photons.is_measured or not noise.is_measured) else noise
+    return photons or noise

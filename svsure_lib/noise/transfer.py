@@ -27,13 +27,10 @@ FOOTPRINT = 0.72  # pixels: the width over which a fourth difference averages th
 LEAST_NATS = 0.005  # for each pixel, as a variance that doubles evenly has over a constant one
 MISFIT = 0.35  # the most by which the logs of the bins' variances scatter about the line
 GAUSSIAN = 0.85  # the σ that the smallest differences give ÷ that of all. Edges give less.
-# Of the fall in log energy from order 2 to 4: the most that sampling error gives the noise, and
-# the range of a light filter. Tissue lies between them, and a stronger filter leaves too little.
-FLAT, STEEP, STEEPEST = 0.1, 0.55, 1.0
+FLAT = 0.1  # the most that sampling error makes the log energy of noise fall from order 2 to 4
 LEVELLING = 0.3  # the next fall ÷ that one, as signal gives way to a floor. A power law gives 0.5.
 SAMPLING_ERROR = 1.05  # of order 4. The gain is the more precise order 2's, but at most this more.
 UNCERTAINTY = 0.15  # of σ², since a few bright structures hold most of it
-SAFE = 0.8  # of the σ that a filter has left in the finest detail, which holds some signal too
 FILTERED = 0.15  # the lag-1 from which a filter is a likelier cause than texture is
 FREQUENCIES = np.fft.fftfreq(64)  # at which a difference's gain is sampled along each axis
 
@@ -65,9 +62,8 @@ def photon_noise(seen: np.ndarray, fitted: Noise) -> Noise | None:
     """Noise whose variance is linear in the brightness, if the fourth differences show it.
 
     They must lie on a line, be Gaussian, and come from a part of the spectrum that has the noise's
-    own shape. If it falls more steeply than tissue's does, the noise was filtered more than was
-    known, and the line is only a safe level, unless the patches found none to be safe. In an
-    inverted image the line falls; the noise is then called Gaussian, with that σ map.
+    own shape. In an inverted image the line falls; the noise is then called Gaussian, with that σ
+    map.
 
     Parameters
     ----------
@@ -75,7 +71,8 @@ def photon_noise(seen: np.ndarray, fitted: Noise) -> Noise | None:
         The stack.
     fitted
         What its patches show. They give the correlation, which a filter makes the same in the
-        background as on bright structures. The result is then no surer than they are.
+        background as on bright structures. The result is then no surer than they are, and there is
+        none if they did not measure it.
 
     References
     ----------
@@ -87,7 +84,7 @@ def photon_noise(seen: np.ndarray, fitted: Noise) -> Noise | None:
     if max(fitted.lag_one[1:]) < FILTERED:
         plane, uncertainty = Correlation.white(2), 0
     second, fourth, sixth = _differences(seen, plane)
-    if (valid := np.isfinite(sixth)).sum() < FEWEST_PIXELS:
+    if (valid := np.isfinite(sixth)).sum() < FEWEST_PIXELS or uncertainty == np.inf:
         return None
     if is_inverted := (seen[valid] - seen[valid].mean()) @ np.abs(fourth[valid]) < 0:
         seen = -seen
@@ -106,13 +103,12 @@ def photon_noise(seen: np.ndarray, fitted: Noise) -> Noise | None:
     gain = energies.sum() / (counts @ law.variance(sums / counts, 1.0))
     sigma = law.sigma(level, gain * min(np.exp(fall), SAMPLING_ERROR)) * live
     strong = valid & (sigma**2 > np.average(variances, weights=counts))
-    if misfit > MISFIT**2 or narrowest_scale(fourth[strong] / sigma[strong]) < GAUSSIAN:
+    is_level = abs(fall) < FLAT or abs(next_fall) < LEVELLING * fall
+    is_gaussian = narrowest_scale(fourth[strong] / sigma[strong]) >= GAUSSIAN
+    if not (is_level and is_gaussian and misfit <= MISFIT**2):
         return None
     is_rival = fitted.is_measured and fitted.law == Gaussian()  # a map may follow the image too
     if _advantage(fourth[valid], sigma[valid], fitted.sigma[valid] if is_rival else 1) < LEAST_NATS:
         return None
-    if abs(fall) < FLAT or abs(next_fall) < LEVELLING * fall:
-        named = Gaussian() if is_inverted else law
-        return Noise(sigma, plane.stacked(correlation[0]), max(uncertainty, UNCERTAINTY), law=named)
-    is_filtered = STEEP < fall < STEEPEST and plane.is_white and np.any(fitted.sigma)
-    return Noise.unmeasured(SAFE * sigma) if is_filtered else None
+    named = Gaussian() if is_inverted else law
+    return Noise(sigma, plane.stacked(correlation[0]), max(uncertainty, UNCERTAINTY), law=named)

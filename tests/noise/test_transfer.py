@@ -78,19 +78,6 @@ def test_noise_that_ignores_the_brightness_has_no_curve(seed):
     assert photon_noise((beads(seed) + 5 * white((160, 160), seed))[None], WHITE) is None
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_filter_that_the_patches_missed_leaves_only_a_safe_level(seed):
-    photons = 5 + 200 * families.cells(np.random.default_rng(seed), 40)
-    noisy, truth = (
-        ndimage.gaussian_filter(each, 0.65)
-        for each in (camera(photons, seed), GAIN * photons + 100)
-    )
-    noise = photon_noise(noisy[None], WHITE)
-    assert not noise.is_measured
-    finest = np.diff(np.diff(noisy - truth, 4, axis=0), 4, axis=1) / 70
-    assert 0.6 * rms(finest) < rms(noise.sigma) < rms(finest) < rms(noisy - truth)
-
-
 @pytest.mark.parametrize("shape", [(1, 3, 200), (1, 8, 8)])
 def test_too_few_pixels_have_no_curve(shape):
     assert photon_noise(camera(beads(0), 0)[None][*map(slice, shape)], WHITE) is None

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 import svsure_lib as sv
 from benchmarks import heads
-from benchmarks.noisy import mse
+from benchmarks.noisy import mse, white
 
 
 def shipped(name):
@@ -39,6 +39,22 @@ def test_a_small_masked_brain_changes_by_less_than_the_mean_square_of_its_air(le
     for first in range(0, 20, 2):
         part = masked[..., first : first + depth]
         assert mse(sv.denoise(part).image[part > 0], part[part > 0]) < most
+
+
+def test_a_stripped_real_brain_is_seldom_harmed_and_never_much():
+    """The scan has noise of its own, so the judge is a copy whose noise is independent of the
+    input's (Pang et al., 2021, recorrupted-to-recorrupted)."""
+    left = []
+    for scan in np.moveaxis(shipped("S0_10"), -1, 0):
+        own = sigma_of_air(scan)
+        outline = ndimage.binary_fill_holes(ndimage.gaussian_filter(scan, 1.5) > 150)
+        for seed, added in enumerate((10, 15, 20, 30)):
+            brain = ndimage.binary_erosion(outline, iterations=1 + seed % 3)
+            draw = white(scan.shape, seed)
+            noisy, copy = brain * (scan + added * draw), scan - own**2 / added * draw
+            after, before = (mse(x[brain], copy[brain]) for x in (sv.denoise(noisy).image, noisy))
+            left.append(1 + (after - before) / (own**2 + added**2))
+    assert np.mean(left) < 0.95 and np.mean(np.greater(left, 1.02)) <= 0.05 and max(left) < 1.3
 
 
 def test_most_synthetic_heads_are_recognised_by_their_air_and_none_has_its_error_doubled():
