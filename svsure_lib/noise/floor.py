@@ -23,7 +23,7 @@ from .residual_fit import ResidualFit
 DETAIL_WIDTHS = (0, 2, 2)  # of the local mean that is removed, so that a mask's border is no edge
 LOWEST = 0.2  # cycles a pixel, above which that removal changes nothing
 SMOOTHING = 1 / 14  # of the spectrum's side. In a 64² image, this leaves an error of a tenth.
-QUANTILES, NARROW = (0.1, 0.4), (0.03, 0.15)  # of the power: the floor, and how far it must reach
+QUANTILES = (0.1, 0.4)  # of the power: the floor, and how far it must reach
 FLAT, NO_FLOOR = 1.25, 5.0  # the rise between them that this error explains, and that of a filter
 QUANTILE_BIAS = 0.94  # the first of them ÷ the mean, on a flat floor
 ABOVE_ROUNDING = 1 / 6  # of a squared step: twice the variance that rounding adds
@@ -40,15 +40,12 @@ class Floor:
     rise
         The power at the top of that part ÷ this. It is near 1 for a flat floor, and infinite for
         one that rounding could have made.
-    narrow_rise
-        The same within a smaller part, which is all that a very clean texture leaves.
     coefficients, band
         The DCT of each slice, and which of its frequencies lie on the floor.
     """
 
     variance: float
     rise: float
-    narrow_rise: float
     coefficients: np.ndarray
     band: np.ndarray
 
@@ -60,10 +57,10 @@ class Floor:
         sides = np.array(live.shape[1:])
         power = smooth(np.mean(coefficients**2, axis=0), SMOOTHING * sides) / live.mean()
         power[np.hypot(*np.indices(power.shape) / 2 / sides[:, None, None]) < LOWEST] = power.max()
-        floor, top, lowest, low = np.quantile(power, QUANTILES + NARROW)
+        floor, top = np.quantile(power, QUANTILES)
         is_rounding = floor <= ABOVE_ROUNDING * lattice_step(stack[live]) ** 2
-        rise, narrow_rise = (np.inf, np.inf) if is_rounding else (top / floor, low / lowest)
-        return cls(floor, rise, narrow_rise, coefficients, power <= FLAT * top)
+        rise = np.inf if is_rounding else top / floor
+        return cls(floor, rise, coefficients, power <= FLAT * top)
 
     def noise(
         self, stack: np.ndarray, live: np.ndarray, level: np.ndarray, magnitude: bool | None

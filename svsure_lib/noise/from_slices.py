@@ -19,15 +19,13 @@ from .covariance import Covariance
 from .floor import FLAT, Floor
 from .from_patches import fit_patches
 from .model import SURE_ENOUGH, Noise
-from .patches import SIDE
 from .periodogram import in_peaks
 from .stacks import IN_PLANE
 from .texture import LEVEL, SLOPING, fills_every_patch, stands_above_floor
-from .tissue import QUIET, may_be_tissue
+from .tissue import may_be_tissue
 from .transfer import photon_noise
 
 PERIODIC = 0.3  # of the noise's variance. With more in narrow peaks, they distort its spectrum.
-RAISED = 3  # standard errors of the fit, from which a floor above it is no chance
 EXPONENTIAL = 2.0  # the skewness of that distribution. Only points or sparse counts exceed it.
 EVEN = 1.15  # times σ: the RMS of the finest detail, up to which it holds no edges
 FEWEST_IF_WHITE = 500  # with fewer, an anatomy often passes for white noise by chance
@@ -47,10 +45,9 @@ def _is_small(live: np.ndarray) -> bool:
     return live.sum(axis=(1, 2)).max() < SMALL_SLICE
 
 
-def _safe(seen: np.ndarray, guess: float) -> Noise:
-    """A level that is well below a ``guess`` at σ, and below the bound of the small filters too."""
-    sigma = guess * np.isfinite(seen)
-    return Noise.unmeasured(SAFE * min(bounds.allowed(seen, Covariance.of(sigma)), 1) * sigma)
+def _safe(noise: Noise, live: np.ndarray) -> Noise:
+    """A uniform level that is well below even the quietest part of a doubtful σ."""
+    return Noise.unmeasured(SAFE * np.quantile(noise.sigma[live], QUIETEST) * live)
 
 
 def _tested(seen: np.ndarray, noise: Noise) -> Noise:
@@ -107,11 +104,7 @@ def _of_pixels(
     # Noise that is smeared along the scan line alone has a floor too. Optics blur along both axes.
     is_smeared = np.count_nonzero(noise.lag_one[1:]) == 1
     is_texture = is_periodic or (not is_smeared and stands_above_floor(fit, floor, variance))
-    # Sharp highlights make a flat floor too, well above what the patches show. So does a narrow
-    # peak of σ, but only above large patches, which flatten it.
-    most = variance * (1 + RAISED * noise.uncertainty)
-    is_raised = fit.patches.size == SIDE and floor.variance > most
-    if (is_texture and floor.rise < SLOPING) or (floor.rise < FLAT and not (is_sure or is_raised)):
+    if (is_texture and floor.rise < SLOPING) or (floor.rise < FLAT and not is_sure):
         return _tested(seen, floor.noise(stack.real, live, level, magnitude))
 
     # With no floor to turn to, a fit that may hold anatomy gives only a level that is safe.
@@ -120,7 +113,7 @@ def _of_pixels(
     if is_texture or (not is_residual and fills_every_patch(fit, floor)):
         return Noise.unmeasured(0.0 * live)
     if not fit.is_measured:
-        return _safe(seen, np.quantile(noise.sigma[live], QUIET) * fit.spectrum.noise_fraction**0.5)
+        return _safe(noise, live)
     return _tested(seen, noise)
 
 
@@ -171,7 +164,7 @@ def noise_of_slices(
     is_mri = magnitude or noise.rician or np.iscomplexobj(stack)
     photons = not is_mri and photon_noise(seen, noise)
     if may_be_tissue(noise, stack, live):
-        noise = _safe(seen, np.quantile(noise.sigma[live], QUIETEST))
+        noise = _safe(noise, live)
     if not noise.is_measured and (inner := _of_subject(stack, live, magnitude, is_residual)):
         return inner
     return photons or noise

@@ -13,9 +13,9 @@ LEVEL = 1.5  # the rise of the floor up to which it is white noise, under a patt
 SLOPING = 2.0  # the same under a texture, whose spectrum falls too quickly to add much to it
 SKEWED = 0.4  # the skewness of the median patch. A filter takes most of it out of any noise.
 WIDESPREAD = 0.4  # of the patches' variance. With less, the skewness may be that of edges.
-# Of the patches' log variances, × their side: the least for each unit of the fraction of the noise
-# that was extrapolated, and one that only edges give.
-LEAST_SPREAD, AMPLE_SPREAD = 12, 6
+# The least spread of the patches' log variances, × their side, for each unit of the fraction of the
+# noise that was extrapolated.
+LEAST_SPREAD = 12
 
 
 def stands_above_floor(fit: PatchFit, floor: Floor, variance: float) -> bool:
@@ -26,7 +26,7 @@ def stands_above_floor(fit: PatchFit, floor: Floor, variance: float) -> bool:
     are told by their skewness, and the floor beneath them need not be flat.
     """
     has_spots = fit.explained > WIDESPREAD and np.median(fit.patches.skewness) > SKEWED
-    rise = min(floor.rise, SLOPING * floor.narrow_rise**2, LEVEL if has_spots else np.inf)
+    rise = min(floor.rise, LEVEL) if has_spots else floor.rise
     height = np.log(variance / (FLAT * floor.variance))
     # Rare counts are skewed as spots are, but their floor is no higher than rounding makes it.
     is_floor = rise < NO_FLOOR and floor.rise < np.inf
@@ -41,5 +41,5 @@ def fills_every_patch(fit: PatchFit, floor: Floor) -> bool:
     Chance alone gives their log variances a standard deviation that falls as 1 ÷ their side.
     """
     spread = np.log(fit.at_patches(fit.cells.pixel_variance)).std() * fit.patches.size
-    is_even = spread < min(LEAST_SPREAD * fit.spectrum.extrapolated, AMPLE_SPREAD)
+    is_even = spread < LEAST_SPREAD * fit.spectrum.extrapolated
     return is_even and floor.rise > FLAT + fit.sampling_error

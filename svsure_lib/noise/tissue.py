@@ -7,7 +7,6 @@ and in a clean image of low resolution that detail has no direction, and fills e
 import numpy as np
 
 from .floor import NO_FLOOR, Floor
-from .laws import Photon
 from .model import SURE_ENOUGH, Noise
 
 QUIET, DARKEST = 0.25, 0.02  # the quantiles of σ and of the values that stand for the background
@@ -18,7 +17,6 @@ FAINT, STRONG = 0.06, 0.45
 FLAT_RISE, SAMPLING_ERROR = 1.18, 4.0
 RESOLVED = 8000  # independent values across a subject, from which its detail is wider than they are
 SMOOTH = 2.2  # pixels that share one noise value: a lag-1 near 0.5, which sharp detail has not
-DOUBTFUL = 0.4  # the uncertainty from which faint photon noise may be detail, however even it is
 
 
 def may_be_tissue(noise: Noise, stack: np.ndarray, live: np.ndarray) -> bool:
@@ -35,8 +33,6 @@ def may_be_tissue(noise: Noise, stack: np.ndarray, live: np.ndarray) -> bool:
     typical = np.sqrt(np.average(variance, weights=variance))
     brightness = np.average(values, weights=variance) - np.quantile(values, DARKEST)
     contrast = typical / max(brightness, 1e-30)
-    if isinstance(noise.law, Photon) and noise.uncertainty > DOUBTFUL and contrast < FAINT:
-        return True
     if typical < UNEVEN * np.quantile(sigma, QUIET) or contrast > STRONG:
         return False
     overlap = noise.correlation_or_white.of_axes([1, 2]).overlap(live.shape[1:])
