@@ -370,6 +370,16 @@ def _power_law(field: np.ndarray, power: float, lowest: float) -> np.ndarray:
     return np.fft.ifft2(np.fft.fft2(field) / frequency**power).real
 
 
+def rough_tissue(rng: np.random.Generator) -> Pair:
+    """A subject with a power-law spectrum up to the highest frequency, beside quiet air."""
+    between, one_of = draws(rng)
+    shape = (one_of(96, SIDE, 192),) * 2
+    inside = np.hypot(*(np.indices(shape) / shape[0] - 0.5)) < rng.uniform(0.25, 0.45)
+    detail = _power_law(rng.standard_normal(shape), rng.uniform(0.8, 1.6), 0.05)
+    tissue = 1000 * (1 + between(0.03, 0.25) * detail / detail.std())
+    return cases.gaussian(between(1, 15))(tissue * ndimage.gaussian_filter(1.0 * inside, 1), rng)
+
+
 def fractal(rng: np.random.Generator) -> Pair:
     """A Gaussian field whose spectrum is a power of the frequency."""
     field = rng.standard_normal((SIDE, SIDE))
@@ -446,6 +456,7 @@ LOOK_ALIKES = [
     fractal,
     mammogram,
     coarse_slice,
+    rough_tissue,
     fine_grain,
     sharp_texture,
     membranes,

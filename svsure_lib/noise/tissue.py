@@ -6,8 +6,10 @@ and in a clean image of low resolution that detail has no direction, and fills e
 
 import numpy as np
 
+from .correlation import Correlation
 from .floor import NO_FLOOR, Floor
 from .model import SURE_ENOUGH, Noise
+from .transfer import differences
 
 QUIET, DARKEST = 0.25, 0.02  # the quantiles of σ and of the values that stand for the background
 UNEVEN = 2.5  # σ in the subject ÷ that. Below this, the background confirms the estimate.
@@ -17,6 +19,13 @@ FAINT, STRONG = 0.06, 0.45
 FLAT_RISE, SAMPLING_ERROR = 1.18, 4.0
 RESOLVED = 8000  # independent values across a subject, from which its detail is wider than they are
 SMOOTH = 2.2  # pixels that share one noise value: a lag-1 near 0.5, which sharp detail has not
+STEEPER = 1.05  # the median ratio of second to fourth differences: 1 for noise, 1.1 for 1/f detail
+
+
+def _is_steeper_than_noise(seen: np.ndarray, correlation: Correlation) -> bool:
+    """Whether the second difference exceeds the fourth at most pixels, which edges cannot cause."""
+    second, fourth, _ = map(abs, differences(seen, correlation))
+    return bool(np.sum(second > STEEPER * fourth) >= np.sum(second < STEEPER * fourth))
 
 
 def may_be_tissue(noise: Noise, stack: np.ndarray, live: np.ndarray) -> bool:
@@ -24,7 +33,7 @@ def may_be_tissue(noise: Noise, stack: np.ndarray, live: np.ndarray) -> bool:
 
     A detector's noise is white, and leaves a flat floor in the spectrum, where tissue leaves a
     slope. So an uneven σ is believed only over a flat floor. Under a sure fit, the floor of a
-    large subject may slope, since its outline then makes the slope. So may that of a noise too
+    large subject may slope, if only its edges make the slope. So may that of a noise too
     strong for tissue. The slice with the most noise speaks for the stack.
     """
     index = np.sum(noise.sigma**2 * live, axis=(1, 2)).argmax()
@@ -35,10 +44,14 @@ def may_be_tissue(noise: Noise, stack: np.ndarray, live: np.ndarray) -> bool:
     contrast = typical / max(brightness, 1e-30)
     if typical < UNEVEN * np.quantile(sigma, QUIET) or contrast > STRONG:
         return False
-    overlap = noise.correlation_or_white.of_axes([1, 2]).overlap(live.shape[1:])
+    plane = noise.correlation_or_white.of_axes([1, 2])
+    overlap = plane.overlap(live.shape[1:])
     count = variance.sum() / typical**2 / overlap
     rise = Floor.of(stack.real, live).rise
     if rise > NO_FLOOR and overlap > SMOOTH and noise.is_measured:  # it was filtered, as in PET
         return bool(contrast < FAINT)
-    outline = (count / RESOLVED) ** 2 if noise.uncertainty < SURE_ENOUGH else 0
-    return bool(rise > (FLAT_RISE + SAMPLING_ERROR / np.sqrt(count * len(stack))) * (1 + outline))
+    flat = FLAT_RISE + SAMPLING_ERROR / np.sqrt(count * len(stack))
+    if noise.uncertainty < SURE_ENOUGH and flat < rise < flat * (1 + (count / RESOLVED) ** 2):
+        seen = np.where(live & (noise.sigma > typical / 2), stack.real, np.nan)[[index]]
+        return _is_steeper_than_noise(seen, plane)
+    return bool(rise > flat)

@@ -35,7 +35,7 @@ FILTERED = 0.15  # the lag-1 from which a filter is a likelier cause than textur
 FREQUENCIES = np.fft.fftfreq(64)  # at which a difference's gain is sampled along each axis
 
 
-def _differences(seen: np.ndarray, correlation: Correlation) -> Iterator[np.ndarray]:
+def differences(seen: np.ndarray, correlation: Correlation) -> Iterator[np.ndarray]:
     """Those of order 2, 4 and 6 along both axes, scaled so that such noise keeps its variance."""
     response = np.outer(*[4 * np.sin(np.pi * FREQUENCIES) ** 2] * 2)
     power = correlation.spectrum(response.shape)
@@ -83,7 +83,7 @@ def photon_noise(seen: np.ndarray, fitted: Noise) -> Noise | None:
     plane, uncertainty = correlation.of_axes([1, 2]), fitted.uncertainty
     if max(fitted.lag_one[1:]) < FILTERED:
         plane, uncertainty = Correlation.white(2), 0
-    second, fourth, sixth = _differences(seen, plane)
+    second, fourth, sixth = differences(seen, plane)
     if (valid := np.isfinite(sixth)).sum() < FEWEST_PIXELS or uncertainty == np.inf:
         return None
     if is_inverted := (seen[valid] - seen[valid].mean()) @ np.abs(fourth[valid]) < 0:

@@ -157,6 +157,11 @@ def test_crowded_spots_under_faint_noise_are_not_taken_for_smooth_noise():
         assert case.error(sv.denoise(case.noisy).image) < NO_HARM * case.error(case.noisy)
 
 
+def test_rough_tissue_beside_quiet_air_is_seldom_taken_for_photon_noise():
+    left = outcomes(families.rough_tissue, range(60))[:, 0]
+    assert np.mean(left > NO_HARM) < 0.17 and np.median(left) < 0.7
+
+
 def test_a_sharp_texture_under_white_noise_is_seldom_harmed_and_never_much():
     left = []
     for picture, shrink in itertools.product([data.grass, data.gravel], [1, 2, 3]):
