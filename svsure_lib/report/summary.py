@@ -96,7 +96,11 @@ def figures(results: Sequence[Denoised]) -> dict[str, str]:
     """The headline figures, by their labels."""
     if not (done := changed(results)):
         if caveat(results):
-            return {"Verdict": "could not tell", "Unchanged": "nothing was safe to remove"}
+            return {
+                "Verdict": "could not tell",
+                "Unchanged": "nothing was safe to remove",
+                "Noise σ": "not measured",
+            }
         return {"Unchanged": "no noise was found, as in an empty or constant image"}
     measured = [result for result in done if result.noise.is_measured]
     labels = "Noise σ", "Distribution of the noise", "Correlation of neighbours"

@@ -16,6 +16,7 @@ import skimage.data
 import tifffile
 
 import svsure_lib as sv
+from benchmarks import families
 from svsure_lib import cli
 from svsure_lib.cli import denoising
 from svsure_lib.reading import read_scan
@@ -235,9 +236,13 @@ def test_a_given_sigma_gives_the_same_image_however_it_is_given(run):
     assert error_left(np.load("out.npy"), truth) < 0.8 * error_left(as_white, truth)
 
 
-def test_hidden_noise_is_reported_as_unknown_with_what_would_help(run):
-    np.save("in.npy", skimage.data.grass()[:128, :128])
+@pytest.mark.parametrize("has_air", [False, True])
+def test_hidden_noise_is_reported_as_unknown_with_what_would_help(run, has_air):
+    """The grass is left unchanged, and the quiet air gives a level that is safe to remove."""
+    rough = families.rough_tissue(np.random.default_rng(1))[0]
+    np.save("in.npy", rough if has_air else skimage.data.grass()[:128, :128])
     printed = run("denoise in.npy -o out.npy --report r.html --save-std std.npy")
+    assert ("Unchanged" not in printed.out) == has_air
     assert "std.npy: understates the error" in printed.err
     for text in (printed.out, Path("r.html").read_text(encoding="utf-8")):
         assert "not measured" in text and "unknown" in text and "repeat" in text
