@@ -52,7 +52,10 @@ def _of_repeats(repeats: np.ndarray, alive: np.ndarray, magnitude: bool | None) 
     still = _unmoved(np.array([_without_drift(each, scene, live) for each in raw]), scene, live)
     changes = np.array([_without_drift(each, scene, still) for each in raw])
     level = background.local_mean(scene, live, IN_PLANE)
-    left = np.broadcast_to(1.0 * still, changes.shape)
+    # Successive differences share a repeat, so each has only this many degrees of freedom.
+    dof = 2 / (3 - 1 / len(raw))
+    changes *= dof**0.5
+    left = np.broadcast_to(dof * still, changes.shape)
     fit = ResidualFit.of(
         repeats[: len(raw)], level, changes, left, np.ones((len(raw), 1, 1, 1)), magnitude
     )

@@ -136,3 +136,9 @@ def test_errors_name_the_cause(repeats, message):
 def test_a_drift_in_phase_is_not_noise(turn):
     repeats = (BRAIN + 80 * complex_white(PAIR)) * np.exp([0, 1j * turn])[:, None, None]
     assert rms(sv.measure_noise(repeats).sigma) == pytest.approx(80, rel=0.03)
+
+
+@pytest.mark.parametrize("count", [4, 9, 12, 14, 20, 40])
+def test_uniform_noise_gets_a_uniform_map_from_any_number_of_repeats(count):
+    sigma = sv.measure_noise(BRAIN + 50 * white((count, *BRAIN.shape), count)).sigma
+    assert rms(sigma - 50) < 0.04 * 50
