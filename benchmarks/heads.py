@@ -18,7 +18,7 @@ TISSUE, DRAWS = 300, 40
 KINDS = ("plain", "shaded", "masked")
 
 
-def _anatomy(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def sharp_anatomy(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Slices of two tissues, a fine texture and thin folds that are bright or dark; the outline."""
     between, one_of = draws(rng)
     side = one_of(64, 96, 128, 128)
@@ -43,7 +43,7 @@ def head(kind: str, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A slice or a volume from 1 to 8 coils, its expected value, and the pixels of the head."""
     rng = np.random.default_rng([79, seed])
     between, one_of = draws(rng)
-    anatomy, inside = _anatomy(rng)
+    anatomy, inside = sharp_anatomy(rng)
     sigma, coils = TISSUE / between(4, 80), one_of(1, 1, 1, 4, 8)
     add = cases.coils(sigma, coils, one_of(None, "apodised", "zero-filled"))
     noisy, truth = np.swapaxes([add(each, rng) for each in anatomy], 0, 1)

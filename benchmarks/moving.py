@@ -7,12 +7,13 @@ from collections.abc import Callable
 
 import numpy as np
 from joblib import Parallel, delayed
-from scipy import ndimage
+from scipy import fft, ndimage
 
 import svsure_lib as sv
 
 from . import cases
-from .families import crop
+from .families import crop, fractal
+from .heads import sharp_anatomy
 from .images import FRESH
 from .noisy import draws
 
@@ -72,7 +73,24 @@ def blinking_spots(rng: np.random.Generator, count: int) -> np.ndarray:
     return 60 + 10_000 * width**2 * ndimage.gaussian_filter(points, (0, width, width))
 
 
-SCENES: list[Scene] = [shaking, drifting, turning, sections, diffusing_spots, blinking_spots]
+def shaking_head(rng: np.random.Generator, count: int) -> np.ndarray:
+    """An MR slice whose anatomy is as fine as its pixels, moved without any loss of detail."""
+    spectrum = fft.fft2(2.5 * sharp_anatomy(rng)[0][0])
+    shifts = draws(rng)[0](0.05, 2) * rng.standard_normal((count, 2))
+    return abs(fft.ifft2([ndimage.fourier_shift(spectrum, each) for each in shifts]))
+
+
+def sliding_texture(rng: np.random.Generator, count: int) -> np.ndarray:
+    """A texture that fills the field, and moves so slowly that its frames seem to share noise."""
+    texture, step = fractal(rng)[1][: SIDE + 20, :SIDE], draws(rng)[0](0.1, 0.6)
+    texture = 1500 + 400 * (texture - texture.mean()) / texture.std()
+    return np.array([ndimage.shift(texture, (-step * k, 0))[:SIDE] for k in range(count)])
+
+
+SCENES: list[Scene] = [
+    *(shaking, drifting, turning, sections, diffusing_spots, blinking_spots),
+    *(shaking_head, sliding_texture),
+]
 
 
 def member(scene: Scene, kind: str, seed: int) -> cases.Case:

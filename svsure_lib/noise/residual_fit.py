@@ -23,11 +23,10 @@ from .laws import Gaussian, Law, Magnitude
 from .laws.magnitude import correlation_in_tissue
 from .model import Noise
 from .selection import best_map
-from .variance_map import GENEROUS, LocalVariances, at_pixels, fit_map
+from .variance_map import GENEROUS, LEAST_DOF, LocalVariances, at_pixels, fit_map
 
 WIDTHS = (32.0, 16.0, 10.0, 6.0, 3.0, 1.5, 0.0)  # of the map's details, in pixels
 COARSE_WIDTHS = WIDTHS[:4]  # a finer map would explain the brightness away
-DOF_IN_A_CELL = 12  # cells of the map are as small as this allows, down to one pixel
 MOST_CELLS = 2**24  # in all the images together, since each takes memory several times over
 LARGE_CELL = 8  # the side of those from which the distribution is chosen
 FLAT = 1.25  # the most by which the variance of such a cell's pixels exceeds the noise's, if flat
@@ -42,6 +41,7 @@ ODD_GAIN, AS_BRIGHT = 4.0, 5
 FAINTEST_LEFT = 0.1  # added to what is left of a value's noise, which limits its magnification
 MODEL_ERROR = 0.02  # in σ², from smoothing and from movement that was missed
 FEWEST_VOXELS = 12
+FEWEST = 0.1  # the quantile of the voxels' degrees of freedom that stands for the worst of them
 
 
 def _in_cells(values: np.ndarray, side: int) -> np.ndarray:
@@ -126,6 +126,11 @@ class ResidualFit:
         """The degrees of freedom at each voxel."""
         return self.left.sum(axis=0)
 
+    @property
+    def fewest_dof(self) -> float:
+        """Those of the voxels at which the most was taken for signal."""
+        return float(np.quantile(self.dof[self.dof > 0], FEWEST))
+
     def _cells(self, side: int, part: tuple = ()) -> LocalVariances:
         """The local variances ÷ the gains, clipped so that a spot in one image is not noise."""
         energy = self.residual[part] ** 2
@@ -190,7 +195,8 @@ class ResidualFit:
 
     def with_map(self) -> Self:
         """With a new map, and new gains for the images whose residual speaks for them."""
-        area = DOF_IN_A_CELL * self.overlap / np.median(self.dof[self.dof > 0])
+        # The cells are as small as their degrees of freedom and the memory allow.
+        area = LEAST_DOF * self.overlap / np.median(self.dof[self.dof > 0])
         side = int(np.ceil(np.sqrt(max(area, self.left.size / MOST_CELLS))))
         cells = self._cells(side)
         widths = tuple(each for each in WIDTHS if each >= side - 1)

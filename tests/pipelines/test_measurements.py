@@ -83,6 +83,20 @@ def test_a_complex_cine_keeps_its_flow():
     assert np.angle(result)[:, radius < 1].sum() == pytest.approx(phase.sum(), rel=0.01)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_the_noise_of_a_phase_is_found_in_a_vessel_beside_a_lung(seed):
+    rng = np.random.default_rng(seed)
+    frames, snr = rng.choice([16, 24, 30]), rng.uniform(15, 60)
+    radius = np.hypot(*np.indices((48, 48)) - 24) / rng.uniform(4, 8)
+    pulse = np.exp(-((np.linspace(-3, 5, frames)) ** 2))
+    flow = np.multiply.outer(pulse, np.maximum(1 - radius**2, 0))
+    magnitude = np.where(radius > rng.uniform(1.3, 2.5), 0.5, snr)
+    phase = np.angle(magnitude * np.exp(1j * flow) + complex_white(flow.shape, seed))
+    result, vessel = sv.denoise_series(phase), radius < 1
+    assert mse(result.noise.sigma[:, vessel], 0) ** 0.5 == pytest.approx(1 / snr, rel=0.25)
+    assert mse(result.image[:, vessel], flow[:, vessel]) < 1 / snr**2
+
+
 @pytest.mark.usefixtures("scans")
 def test_the_real_stroke_volume_is_kept_whole_or_cropped():
     assert np.abs(measurements.stroke_volume()["stroke volume (%)"]["svsure"]).max() < 1

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 import svsure_lib as sv
 from benchmarks import families, moving
-from benchmarks.noisy import mse, white
+from benchmarks.noisy import complex_white, mse, white
 
 NO_HARM = 1.02
 
@@ -33,3 +33,19 @@ def test_a_texture_that_drifts_slowly_is_not_taken_for_noise_that_frames_share(s
     truth = np.array([ndimage.shift(texture, (-0.25 * k, 0))[4:68] for k in range(20)])
     noisy = truth + 0.03 * truth.std() * white(truth.shape, seed)
     assert mse(sv.denoise_cine(noisy).image, truth) < NO_HARM * mse(noisy, truth)
+
+
+def test_a_cine_of_a_sliding_texture_is_denoised():
+    errors = left(moving.sliding_texture, "cine")
+    assert errors.max() < NO_HARM and np.median(errors) < 0.5
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_a_sharp_head_that_moves_between_few_images_is_seldom_harmed(count):
+    errors = []
+    for seed in range(12):
+        rng = np.random.default_rng([seed, count])
+        truth = moving.shaking_head(rng, count)
+        noisy = abs(truth + rng.uniform(10, 40) * complex_white(truth.shape, seed))
+        errors.append(mse(sv.denoise_series(noisy).image, truth) / mse(noisy, truth))
+    assert np.sum(np.array(errors) > NO_HARM) <= 1
