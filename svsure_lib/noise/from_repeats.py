@@ -28,6 +28,7 @@ def _unmoved(changes: np.ndarray, scene: np.ndarray, live: np.ndarray) -> np.nda
     variance = np.exp(logs - special.digamma(0.5)) / 2  # a geometric mean ignores a few edges
     edges = ndimage.morphological_gradient(smoothed, EDGE_REACH) ** 2 / variance
     sharp = live & (edges >= np.quantile(edges[live], SHARP))
+    # Nothing is left out until the energy at edges has doubled, since a peak of σ also raises it.
     shift = np.mean(energy / variance - 2, where=sharp) / (edges[sharp].mean() + 1e-30)
     still = live & (shift * edges <= MOVED)
     return still if still.mean() > LEAST_STILL * live.mean() else live
@@ -49,6 +50,8 @@ def _of_repeats(repeats: np.ndarray, alive: np.ndarray, magnitude: bool | None) 
     live = np.all(alive, axis=0)
     scene = repeats.mean(axis=0)
     raw = [each for each in np.diff(repeats, axis=0) / 2**0.5 if each.any()]
+    if not raw:
+        raise ValueError("the repeats that are not blank are identical, or there is only one")
     still = _unmoved(np.array([_without_drift(each, scene, live) for each in raw]), scene, live)
     changes = np.array([_without_drift(each, scene, still) for each in raw])
     level = background.local_mean(scene, live, IN_PLANE)

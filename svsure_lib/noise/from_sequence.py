@@ -1,8 +1,8 @@
 """Estimate the noise of a series or a cine from what PCA leaves of it.
 
-A cine changes slowly, and its frames may share their noise, so only its highest temporal
-frequencies are used. Inside this module the images are (image, slice, row, column), and 0 where
-they are not live, unless they are saturated.
+A cine changes slowly, and the images of either may share their noise, so PCA is often applied to
+the highest temporal frequencies alone. Inside this module the images are (image, slice, row,
+column), and 0 where they are not live, unless they are saturated.
 """
 
 from dataclasses import replace

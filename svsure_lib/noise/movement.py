@@ -37,10 +37,11 @@ def tested(
 ) -> Noise:
     """The noise that was ``found``, which counts as unmeasured unless one image confirms it.
 
-    A sure estimate from that image alone decides. Failing that, the noise must respect the image's
-    upper bounds, and the estimator for one image must find as much in its residual. A residual that
-    has several components and no spots is given the benefit of any doubt. Any other must also not
-    be the detail of tissue, which a movement of less than a pixel leaves in it.
+    A sure estimate from that image alone confirms the noise, or refutes it unless it is white.
+    Failing that, the noise must respect the image's upper bounds, and the estimator for one image
+    must find as much in its residual. A residual that has several components and no spots is given
+    the benefit of any doubt. Any other must also not be the detail of tissue, which a movement of
+    less than a pixel leaves in it.
 
     Parameters
     ----------
@@ -65,8 +66,11 @@ def tested(
 
     alone = noise_of_slices(image, live, magnitude)
     if may_move or alone.uncertainty < SURE_ENOUGH:
-        most = bounds.AGREEMENT * rms(alone.covariance(image).sigma * live)
-        return found if rms(covariance.sigma) < most else refuted
+        if rms(covariance.sigma) < bounds.AGREEMENT * rms(alone.covariance(image).sigma * live):
+            return found
+        # One image can miss a noise that changes abruptly, and movement is seldom quite white.
+        if may_move or not fit.correlation.is_white:
+            return refuted
     if STRICT * bounds.allowed(np.where(live, image, np.nan), covariance, in_blocks=True) < 1:
         return refuted
 

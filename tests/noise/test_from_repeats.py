@@ -122,6 +122,8 @@ def test_on_real_scans(scans):
         (BRAIN, "two or more images"),
         ([BRAIN], "two or more images"),
         ([BRAIN, BRAIN], "identical"),
+        ([BRAIN + white(BRAIN.shape), 0 * BRAIN], "not blank"),
+        ([BRAIN + white(BRAIN.shape)] * 2 + [0 * BRAIN], "not blank"),
         ([BRAIN, BRAIN * np.nan], "no pixel is finite"),
         (white((2, 1, 1)), "each repeat is constant"),
         (np.pad(white((2, 2, 2)), [(0, 0), (20, 20), (20, 20)]), "only 4 pixels"),
