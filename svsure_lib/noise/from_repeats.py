@@ -77,7 +77,7 @@ def measure_noise(repeats: Image) -> Noise:
     --------
     >>> repeats = sv.phantoms.brain() + sv.Noise(50).sample((4, 98, 116))
     >>> print(f"{np.median(sv.measure_noise(repeats).sigma):.0f}")
-    49
+    50
     """
     values = as_float(repeats, "the stack of repeats", allow_nan=True)
     if values.ndim < 3 or len(values) < 2:
