@@ -88,8 +88,14 @@ def sliding_texture(rng: np.random.Generator, count: int) -> np.ndarray:
 
 
 SCENES: list[Scene] = [
-    *(shaking, drifting, turning, sections, diffusing_spots, blinking_spots),
-    *(shaking_head, sliding_texture),
+    shaking,
+    drifting,
+    turning,
+    sections,
+    diffusing_spots,
+    blinking_spots,
+    shaking_head,
+    sliding_texture,
 ]
 
 

@@ -6,7 +6,7 @@ from scipy import ndimage, stats
 
 import svsure_lib as sv
 from benchmarks import measurements, scans
-from benchmarks.noisy import BRAIN, complex_white, mse, white
+from benchmarks.noisy import BRAIN, complex_white, mse, rms, white
 from benchmarks.studies import Activation, Calcium, Perfusion, complex_diffusion
 
 
@@ -93,7 +93,7 @@ def test_the_noise_of_a_phase_is_found_in_a_vessel_beside_a_lung(seed):
     magnitude = np.where(radius > rng.uniform(1.3, 2.5), 0.5, snr)
     phase = np.angle(magnitude * np.exp(1j * flow) + complex_white(flow.shape, seed))
     result, vessel = sv.denoise_series(phase), radius < 1
-    assert mse(result.noise.sigma[:, vessel], 0) ** 0.5 == pytest.approx(1 / snr, rel=0.25)
+    assert rms(result.noise.sigma[:, vessel]) == pytest.approx(1 / snr, rel=0.25)
     assert mse(result.image[:, vessel], flow[:, vessel]) < 1 / snr**2
 
 
